@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	mkdir -p demo
+	$(BIN)/python -c "import PIL.Image, skimage.data; PIL.Image.fromarray(skimage.data.astronaut()).save('demo/astronaut.png')"
+	$(BIN)/gradet detect demo/astronaut.png --draw demo/found
+	@echo "The annotated picture is in demo/found"
+
+test: .venv/installed
+	$(BIN)/pytest -q
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
