@@ -1,0 +1,127 @@
+"""What a detector found in one picture."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from gradet.images import ImageSource, read_image
+
+
+class Detection(NamedTuple):
+    """One row of `Detections`."""
+
+    xyxy: np.ndarray
+    score: float
+    label: str
+    keypoints: np.ndarray
+    angle: float
+
+    @property
+    def xywh(self) -> np.ndarray:
+        """Left, top, width and height."""
+        return _to_xywh(self.xyxy)
+
+
+class Detections:
+    """Parallel arrays with a row for each object, in the pixels of the upright picture.
+
+    Attributes:
+        xyxy: (N, 4) float32 left, top, right and bottom. For a tilted object this is its own box, before the box
+            is turned by `angles` about its centre.
+        scores: (N,) float32, from 0 to 1.
+        labels: (N,) class names.
+        keypoints: (N, K, 2) float32 x and y, where they lie in the picture. K is 0 for a model without keypoints.
+        angles: (N,) float32 degrees anticlockwise.
+
+    A slice, mask or list of indices gives `Detections`; an integer, or iteration, gives a `Detection`.
+    """
+
+    __slots__ = ("angles", "keypoints", "labels", "scores", "xyxy")
+
+    def __init__(
+        self,
+        xyxy: ArrayLike = (),
+        scores: ArrayLike = (),
+        labels: ArrayLike = (),
+        keypoints: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
+    ) -> None:
+        self.xyxy: np.ndarray = np.asarray(xyxy, np.float32).reshape(-1, 4)
+        count = len(self.xyxy)
+        self.scores: np.ndarray = np.asarray(scores, np.float32)
+        self.labels: np.ndarray = np.asarray(labels, str)
+        self.keypoints: np.ndarray = np.asarray(np.empty((count, 0, 2)) if keypoints is None else keypoints, np.float32)
+        self.angles: np.ndarray = np.zeros(count, np.float32) if angles is None else np.asarray(angles, np.float32)
+        if not count == len(self.scores) == len(self.labels) == len(self.keypoints) == len(self.angles):
+            raise ValueError(f"scores, labels, keypoints and angles must each have a row for all {count} boxes")
+
+    @property
+    def xywh(self) -> np.ndarray:
+        """(N, 4) left, top, width and height."""
+        return _to_xywh(self.xyxy)
+
+    @property
+    def corners(self) -> np.ndarray:
+        """(N, 4, 2) corners of the turned boxes: each object's top left, top right, bottom right and bottom left."""
+        corners = self.xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        if not self.angles.any():
+            return corners
+        centres = corners.mean(axis=1, keepdims=True)
+        cos, sin = np.cos(np.radians(self.angles)), np.sin(np.radians(self.angles))
+        return centres + (corners - centres) @ np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(N, 4) left, top, right and bottom of the upright rectangles that enclose the turned boxes."""
+        corners = self.corners
+        return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+    def draw(self, image: ImageSource) -> Image.Image:
+        """A new RGB picture with the boxes, labels, scores and keypoints drawn on it. Notebooks display it."""
+        from gradet.images.drawing import COLOURS, draw_outline
+
+        canvas = Image.fromarray(read_image(image)).convert("RGB")
+        for found, corners in zip(self, self.corners, strict=True):
+            colour = COLOURS[zlib.crc32(found.label.encode()) % len(COLOURS)]  # the same in every picture
+            draw_outline(canvas, corners, colour, f"{found.label} {found.score:.2f}", found.keypoints)
+        return canvas
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @overload
+    def __getitem__(self, rows: int | np.integer) -> Detection: ...
+    @overload
+    def __getitem__(self, rows: slice | list | np.ndarray) -> "Detections": ...
+    def __getitem__(self, rows: Any) -> "Detection | Detections":
+        xyxy, scores, labels, keypoints, angles = (column[rows] for column in self._columns())
+        if isinstance(rows, int | np.integer):
+            return Detection(xyxy, float(scores), str(labels), keypoints, float(angles))
+        return Detections(xyxy, scores, labels, keypoints, angles)
+
+    def __iter__(self) -> Iterator[Detection]:
+        return map(
+            Detection, self.xyxy, self.scores.tolist(), self.labels.tolist(), self.keypoints, self.angles.tolist()
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Detections) and all(map(np.array_equal, self._columns(), other._columns()))
+
+    def __repr__(self) -> str:
+        rows = [
+            f"\n  {found.label} {found.score:.2f} at {[round(value) for value in found.xyxy.tolist()]}"
+            + (f", turned {found.angle:.0f}°" if found.angle else "")
+            for found in self[:10]
+        ]
+        return f"<Detections: {len(self)}{''.join(rows)}{' ...' * (len(self) > 10)}>"
+
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.xyxy, self.scores, self.labels, self.keypoints, self.angles
+
+
+def _to_xywh(xyxy: np.ndarray) -> np.ndarray:
+    return np.concatenate([xyxy[..., :2], xyxy[..., 2:] - xyxy[..., :2]], axis=-1)

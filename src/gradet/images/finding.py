@@ -1,0 +1,66 @@
+"""Files, folders and globs as a stream of files in a stable order."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from gradet.errors import ImageError
+from gradet.files import StrPath
+
+IMAGE_SUFFIXES = frozenset(
+    {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
+    | {".mpo", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".tga", ".tif", ".tiff", ".webp"}
+)
+
+
+def is_image_name(name: StrPath) -> bool:
+    """Whether a file's suffix is that of a picture."""
+    return "." + str(name).rpartition(".")[2].lower() in IMAGE_SUFFIXES
+
+
+def find_images(sources: StrPath | Iterable[StrPath]) -> list[Path]:
+    """The pictures in files, folders (at any depth) and globs: each once, source by source, sorted within a source."""
+    found: dict[Path, None] = {}
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        paths = [Path(name) for name in expand(os.fspath(source), is_image_name)]
+        if not paths:
+            raise ImageError(f"no pictures found in {source}; give image files, folders that hold some, or globs")
+        found.update(dict.fromkeys(paths))
+    return list(found)
+
+
+def expand(source: str, wanted: Callable[[str], bool]) -> Iterator[str]:
+    """A file itself, whatever its name, or the wanted files of a folder or glob."""
+    path = Path(source)
+    if path.is_dir():
+        yield from walk(source, wanted)
+    elif path.exists():
+        yield source
+    else:
+        for match in sorted(glob.glob(source, recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
+            if not Path(match).is_dir():
+                yield from filter(wanted, [match])
+            elif "**" not in source:  # which lists the folders' files by itself
+                yield from walk(match, wanted)
+
+
+def walk(folder: str, wanted: Callable[[str], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """The wanted files under a folder, sorted, leaving out hidden ones such as macOS's `._photo.jpg`."""
+    real = os.path.realpath(folder)
+    if real in above:  # a link that leads back up
+        return
+    names, folders = [], set()
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if entry.is_dir():
+                folders.add(entry.name)
+            elif not wanted(entry.name):
+                continue
+            names.append(entry.name)
+    names.sort()
+    for name in names:
+        path = os.path.join(folder, name)  # noqa: PTH118 (Path interns every name for good)
+        yield from walk(path, wanted, (*above, real)) if name in folders else [path]

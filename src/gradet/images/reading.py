@@ -1,0 +1,203 @@
+"""Files, bytes, PIL images and arrays as upright 8-bit pixels."""
+
+import io
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from gradet.errors import ImageError
+from gradet.files import StrPath
+from gradet.images.arrays import strips, to_pixels
+
+ImageSource = StrPath | bytes | Image.Image | np.ndarray
+
+MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
+
+_UINT8 = np.dtype(np.uint8)
+_ORIENTATION_TAG = 0x0112
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
+_warnings_lock = threading.Lock()
+
+
+def read_image(source: ImageSource, name: str | None = None) -> np.ndarray:
+    """The upright picture as a C-contiguous uint8 array, (H, W) if grey and (H, W, 3) if RGB.
+
+    An array that is already in that form is returned as it is. `name` is what errors call the source.
+    """
+    if type(source) is np.ndarray:
+        shape = source.shape
+        usual = source.dtype == _UINT8 and (len(shape) == 2 or shape[2:] == (3,))
+        if usual and 0 < source.size <= MAX_PIXELS and source.flags.c_contiguous:
+            return source
+    if isinstance(source, Image.Image):
+        name = name or getattr(source, "filename", "") or "the PIL image"
+        with _explained(name):
+            _check_size(source.size, name)
+            return _decode(source, getattr(source, "filename", None), name)
+    if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        with open_image(source, name) as image:
+            return _decode(image, source, name or _name(source))
+    if not hasattr(source, "__array__"):
+        hint = " (cv2.imread returns None for a file that it cannot read)" if source is None else ""
+        raise ImageError(f"a picture is a path, bytes, a PIL image or an array, not {type(source).__name__}{hint}")
+    array, name = np.asarray(source), name or "the array"
+    if array.ndim in (2, 3):
+        _check_size(array.shape[1::-1], name)
+    return to_pixels(array, name)
+
+
+def read_size(source: StrPath | bytes) -> tuple[int, int, int]:
+    """The upright width and height, and the EXIF orientation (1 to 8), without decoding the pixels."""
+    with open_image(source) as image:
+        width, height = image.size
+        turn = orientation(image)
+        # Pillow's TIFF reader reports the upright size by itself.
+        return (height, width, turn) if turn > 4 and image.format != "TIFF" else (width, height, turn)
+
+
+@contextmanager
+def open_image(source: StrPath | bytes, name: str | None = None) -> Iterator[ImageFile.ImageFile]:
+    """Open a file with Pillow, lazily and within the pixel limit. Any failure to decode becomes an ImageError."""
+    name = name or _name(source)
+    with _explained(name), Path(source).open("rb") if _is_path(source) else io.BytesIO(source) as file:  # type: ignore[arg-type]
+        head = file.read(32)
+        if not head:
+            raise ImageError(f"{name} is empty; copy or download it again")
+        if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head:
+            _enable_heic(name)
+        # Pillow warns of large pictures, which have their own limit here, and of harmless flaws in metadata.
+        with _warnings_lock, warnings.catch_warnings(action="ignore"):
+            image = Image.open(file)
+        _check_size(image.size, name)
+        yield image
+
+
+def orientation(image: Image.Image) -> int:
+    """The EXIF orientation, or 1 where it is absent or makes no sense."""
+    try:
+        # The PNG reader's own getexif decodes the whole picture first.
+        value = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+    except (SyntaxError, ValueError, OSError):
+        return 1
+    return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _name(source: object) -> str:
+    return str(source) if _is_path(source) else "the image data"
+
+
+def _check_size(size: tuple[int, ...], name: str) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise _too_large(name)
+
+
+def _too_large(name: str) -> ImageError:
+    return ImageError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels; shrink it or cut it into tiles")
+
+
+def _enable_heic(name: str) -> None:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise ImageError(f"{name} is a HEIC file, which needs an extra: pip install 'gradet[heic]'") from None
+    pillow_heif.register_heif_opener()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImageError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise _too_large(name) from None
+    except Image.UnidentifiedImageError:
+        raise ImageError(f"{name} is not a picture in a known format, or is damaged; save it as JPEG or PNG") from None
+    except Exception as error:  # Pillow's decoders raise errors of nearly every type
+        if isinstance(error, OSError) and error.filename:
+            raise ImageError(f"{name} cannot be opened: {error.strerror}; check the path") from None
+        raise ImageError(f"{name} is truncated or damaged ({error}); copy or export it again") from error
+
+
+def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np.ndarray:
+    deep = bool(source) and _byte_decoders(image) is not None
+    pixels = _upright_array(image)
+    if deep and source and pixels[..., :3].max() < 128:
+        pixels = _all_16_bits(source)
+    return to_pixels(pixels, name)
+
+
+def _upright_array(image: Image.Image) -> np.ndarray:
+    """Copy a strip at a time: converting or turning the whole picture would hold it in memory three times."""
+    image.load()
+    turn = orientation(image)  # only now, since the TIFF reader turns the pixels as it loads them
+    width, height = image.size
+    if not width * height:
+        return np.empty((height, width), np.uint8)
+    transposition = Image.Transpose((0, 0, 0, 3, 1, 5, 4, 6, 2)[turn])
+    pixels = None
+    for rows in strips(height, width):
+        strip = image if rows == slice(0, height) else image.crop((0, rows.start, width, rows.stop))
+        strip = _in_array_mode(strip)
+        values = np.asarray(strip.transpose(transposition) if turn > 1 else strip)
+        if pixels is None:
+            pixels = np.empty(((width, height) if turn > 4 else (height, width)) + values.shape[2:], values.dtype)
+        place = slice(height - rows.stop, height - rows.start) if turn in (3, 4, 6, 7) else rows
+        pixels[(slice(None), place) if turn > 4 else place] = values
+    assert pixels is not None
+    return pixels
+
+
+def _in_array_mode(image: Image.Image) -> Image.Image:
+    """The picture in a mode whose array is grey or RGB, perhaps with alpha."""
+    if image.mode in ("1", "L", "P", "RGB") and image.has_transparency_data:
+        return image.convert("LA" if image.mode in ("1", "L") else "RGBA")
+    if image.mode in _ARRAY_MODES:
+        return image
+    return image.convert({"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}.get(image.mode, "RGB"))
+
+
+def _byte_decoders(image: Image.Image) -> tuple[list, list] | None:
+    """For 16-bit colour, of which Pillow keeps the high bytes only: tiles that decode the high and the low bytes."""
+    high, low = [], []
+    for tile in getattr(image, "tile", ()):
+        if tile.codec_name == "ppm" and tile.args == ("RGB", 65535):
+            tile = tile._replace(codec_name="raw", args="RGB;16B")
+        layout = tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args
+        bands, _, depth = str(layout).partition(";")
+        if bands not in ("RGB", "RGBA", "RGBX", "LA") or depth not in ("16B", "16L", "16N"):
+            return None
+        little = depth == "16L" or (depth == "16N" and sys.byteorder == "little")
+        other = "RGBA" if bands == "LA" else f"{bands};16{'B' if little else 'L'}"
+        high.append(tile)
+        low.append(tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other))
+    return (high, low) if high else None
+
+
+def _all_16_bits(source: StrPath | bytes) -> np.ndarray:
+    """Decode twice, the second time with the byte order swapped, since 10-bit data has two bits in its high byte."""
+    halves = []
+    for half in range(2):
+        with open_image(source) as image:
+            decoders = _byte_decoders(image)
+            assert decoders is not None
+            image.tile = decoders[half]
+            halves.append(_upright_array(image))
+    if decoders and decoders[1][0].args == "RGBA":  # grey with alpha, whose four bytes came as four channels
+        return halves[1].view(">u2")
+    pixels = halves[0].astype(np.uint16)
+    pixels <<= 8
+    pixels |= halves[1]
+    return pixels

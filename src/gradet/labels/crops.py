@@ -1,0 +1,12 @@
+"""A plain folder of pictures, each cropped to one object."""
+
+from pathlib import Path
+
+from gradet.images import read_size
+from gradet.labels.entries import Box, Entry
+
+
+def read(folder: Path, pictures: list[Path]) -> list[Entry]:
+    """One whole-frame box a picture, of a class named after the folder."""
+    label = folder.resolve().name
+    return [Entry(path, folder, [Box((0, 0, *read_size(path)[:2]), label)], exhaustive=False) for path in pictures]

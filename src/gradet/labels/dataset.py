@@ -1,0 +1,154 @@
+"""Labels checked against their pictures and put in one canonical form, whatever format they came in."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from gradet.errors import ImageError, LabelError
+from gradet.images import read_image, read_size
+from gradet.labels.entries import Box, Entry
+
+MIN_SIDE = 2  # pixels; anything thinner is a slip of the mouse
+MIN_INSIDE = 0.25  # of a box's area
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImage:
+    """A picture and its boxes, in the pixels of the upright picture.
+
+    Attributes:
+        boxes: (N, 4) left, top, right and bottom. A box may reach past the picture's edge.
+        labels: (N,) indices into the dataset's classes.
+        ignored: (N,) true for boxes that count neither as object nor as background.
+        keypoints: (N, K, 2) x and y, NaN where unlabelled.
+        exhaustive: whether every object is labelled, so that the rest of the picture is background.
+        tile: on a sheet of crops, the side of the square that holds each.
+        data: the encoded picture, where the label file embeds it.
+    """
+
+    path: Path
+    boxes: np.ndarray
+    labels: np.ndarray
+    ignored: np.ndarray
+    keypoints: np.ndarray
+    exhaustive: bool = True
+    tile: int | None = None
+    data: bytes | None = field(default=None, repr=False)
+
+    def read(self) -> np.ndarray:
+        """The upright pixels."""
+        return read_image(self.data or self.path, str(self.path))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled pictures. `skipped` has a message for each box that could not be used."""
+
+    classes: tuple[str, ...]
+    keypoint_names: tuple[str, ...]
+    images: tuple[LabelledImage, ...]
+    skipped: tuple[str, ...] = ()
+
+
+def assemble(entries: Iterable[Entry]) -> Dataset:
+    """Check entries, merge those of one picture, and sort classes, keypoints, pictures and boxes."""
+    skipped: list[str] = []
+    pictures: dict[Path, list[Entry]] = {}
+    for entry in entries:
+        entry.boxes = _usable_boxes(entry, skipped)
+        pictures.setdefault(entry.path.resolve(), []).append(entry)
+    boxes = [box for group in pictures.values() for entry in group for box in entry.boxes]
+    classes = tuple(sorted({box.label for box in boxes if not box.ignored} or {box.label for box in boxes}))
+    names = tuple(sorted({name for box in boxes for name in box.keypoints or ()}, key=_natural))
+    order = sorted(pictures, key=lambda path: (pictures[path][0].path.name, path))
+    return Dataset(classes, names, tuple(_merge(pictures[path], classes, names) for path in order), tuple(skipped))
+
+
+def _merge(entries: list[Entry], classes: tuple[str, ...], names: tuple[str, ...]) -> LabelledImage:
+    index = {name: number for number, name in enumerate(classes)}
+    boxes = [box for entry in entries for box in entry.boxes]
+    # A class that is only ever ignored is no class, but its boxes still are not background.
+    rows = np.array([(*box.xyxy, index.get(box.label, 0), box.ignored) for box in boxes], float).reshape(-1, 6)
+    rows, kept = np.unique(_snap(rows), axis=0, return_index=True)
+    absent = (np.nan, np.nan)
+    points = [[(boxes[row].keypoints or {}).get(name, absent) for name in names] for row in kept]
+    return LabelledImage(
+        path=entries[0].path,
+        boxes=rows[:, :4].copy(),
+        labels=rows[:, 4].astype(np.int64),
+        ignored=rows[:, 5].astype(bool),
+        keypoints=_snap(np.array(points, float).reshape(len(rows), len(names), 2)),
+        exhaustive=all(entry.exhaustive for entry in entries),
+        tile=entries[0].tile,
+        data=entries[0].data,
+    )
+
+
+def _snap(values: np.ndarray) -> np.ndarray:
+    """Round to eighths of a pixel. No number with two decimals lies halfway between two, so noise cannot tip it."""
+    return np.round(np.round(values, 2) * 8) / 8 + 0.0  # adding zero clears the sign of -0.0
+
+
+def _usable_boxes(entry: Entry, skipped: list[str]) -> list[Box]:
+    try:
+        width, height, orientation = read_size(entry.data or entry.path)
+    except ImageError as error:
+        raise LabelError(f"{entry.origin}: {error}") from None
+    usable = []
+    for box in _upright_boxes(entry, width, height, orientation):
+        if fault := _fault(box, width, height):
+            edges = ", ".join(f"{edge:g}" for edge in box.xyxy)
+            skipped.append(f"{entry.origin}: the {box.label} box ({edges}) on {entry.path.name} {fault}")
+        else:
+            usable.append(box)
+    return usable
+
+
+def _fault(box: Box, width: int, height: int) -> str | None:
+    left, top, right, bottom = box.xyxy
+    if not abs(left + top + right + bottom) < 1e12:
+        return "has a value that is not a number"
+    if right < left or bottom < top:
+        return "has a negative width or height; check the order of its values"
+    if min(right - left, bottom - top) < MIN_SIDE and not box.ignored:
+        return f"is under {MIN_SIDE} pixels wide or high; redraw it, or check that its values are pixels"
+    inside = max(0, min(right, width) - max(left, 0)) * max(0, min(bottom, height) - max(top, 0))
+    if inside <= (0 if box.ignored else MIN_INSIDE * (right - left) * (bottom - top)):
+        extent = "mostly outside" if inside else "outside"
+        return f"lies {extent} the {width}×{height} picture; check that the picture was not resized or turned"
+    return None
+
+
+def _upright_boxes(entry: Entry, width: int, height: int, orientation: int) -> list[Box]:
+    """Boxes in the upright frame. A stated size shows when the labelling tool saw a photo on its side."""
+    if entry.size in (None, (width, height)):
+        return entry.boxes
+    if entry.size != (height, width) or orientation < 5:
+        raise LabelError(
+            f"{entry.origin}: the labels are for a {entry.size[0]:g}×{entry.size[1]:g} picture, but {entry.path} is "
+            f"{width}×{height}; use the picture that was labelled, or label this one again"
+        )
+
+    def fit(across: int, down: int) -> bool:
+        return all(box.xyxy[2] <= across + 1 and box.xyxy[3] <= down + 1 for box in entry.boxes)
+
+    if fit(width, height) and not fit(height, width):  # some tools show the upright photo, yet state the stored size
+        return entry.boxes
+
+    def turn(x: float, y: float) -> tuple[float, float]:
+        return width - y if orientation in (6, 7) else y, height - x if orientation in (7, 8) else x
+
+    boxes = []
+    for box in entry.boxes:
+        (left, right), (top, bottom) = map(sorted, zip(turn(*box.xyxy[:2]), turn(*box.xyxy[2:]), strict=True))
+        keypoints = {name: turn(*point) for name, point in (box.keypoints or {}).items()}
+        boxes.append(box._replace(xyxy=(left, top, right, bottom), keypoints=keypoints))
+    return boxes
+
+
+def _natural(name: str) -> str:
+    """A key by which point 2 comes before point 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name)
