@@ -1,9 +1,12 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+# Most properties draw a seed, which gains nothing from shrinking.
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=30, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("quick")
 
 

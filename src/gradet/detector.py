@@ -1,0 +1,135 @@
+"""A model, ready to run on pictures."""
+
+import math
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from gradet.detections import Detections
+from gradet.engine.candidates import ANGLE, HEIGHT, KEYPOINTS, LABEL, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.search import Engine, Scope
+from gradet.engine.threads import cores
+from gradet.errors import GradetError, ModelError
+from gradet.files import StrPath
+from gradet.images import ImageSource, read_image
+from gradet.model import Model, read_model, write_model
+
+Effort = Literal["best", "fast"]
+
+SMALLEST = 4.0  # pixels; nothing smaller has a shape
+_SIZE_TOLERANCE = 1.25  # a box may be this far outside the sizes asked for, since its own size is an estimate
+_BUNDLED = Path(__file__).parent / "models"
+
+
+def load(model: StrPath = "face") -> "Detector":
+    """Open a bundled model by name, such as "face", or a model file by its path."""
+    bundled = {path.stem: path for path in _BUNDLED.glob("*.gradet")}
+    path = bundled.get(model, Path(model)) if isinstance(model, str) else Path(model)
+    if not path.is_file():
+        names = ", ".join(sorted(bundled))
+        raise ModelError(f"{model}: no such model file. Give a file's path, or the name of a bundled model: {names}.")
+    return Detector(read_model(path))
+
+
+class Detector:
+    """Finds a model's objects in pictures. It is immutable, safe to share between threads, and picklable."""
+
+    __slots__ = ("_engine", "_names")
+
+    def __init__(self, model: Model) -> None:
+        self._engine = Engine(model)
+        self._names = np.array(model.classes)
+
+    @property
+    def model(self) -> Model:
+        """The model as plain data."""
+        return self._engine.model
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.classes
+
+    @property
+    def keypoint_names(self) -> tuple[str, ...]:
+        return self.model.keypoint_names
+
+    @property
+    def threshold(self) -> float:
+        """The score that a detection needs by default."""
+        return self.model.threshold
+
+    @property
+    def report(self) -> str:
+        """What the model was trained on, and how well it is expected to do."""
+        return self.model.report
+
+    def save(self, path: StrPath) -> None:
+        write_model(self.model, path)
+
+    def detect(
+        self,
+        image: ImageSource,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        threshold: float | None = None,
+        effort: Effort = "best",
+        rotation: float = 0,
+        threads: int | None = None,
+    ) -> Detections:
+        """Find objects, best first.
+
+        Args:
+            image: a path, encoded bytes, a PIL image, or a grey, RGB or RGBA array.
+            min_size: the smallest object, as the square root of its box's area in pixels. By default it is 24, or
+                less if the model's examples or the picture are smaller than that.
+            max_size: the largest object. By default, one that fills the frame.
+            threshold: the lowest score to report, from 0 to 1. By default, the model's own.
+            effort: "fast" doubles the default `min_size`, and gives up sooner on doubtful windows.
+            rotation: how many degrees either way, up to 180, an object may be turned.
+            threads: how many threads a large picture may use. By default, one for each core.
+        """
+        _check("min_size", min_size, SMALLEST, 1e9)
+        _check("max_size", max_size, min_size or SMALLEST, math.inf)
+        _check("threshold", threshold, 0, 1)
+        _check("rotation", rotation, 0, 180)
+        _check("threads", threads, 1, math.inf, Integral)
+        if effort not in ("best", "fast"):
+            raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
+        pixels = read_image(image)
+        height, width = pixels.shape[:2]
+        fast, largest, threads = effort == "fast", float(max_size or math.inf), threads or cores()
+        usual = min(self.model.min_size * (1 + fast), 0.6 * math.sqrt(width * height), largest / 2)
+        scope = Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation or 0), float(fast))
+
+        found = self._engine.search(self._engine.pyramid(pixels, scope, threads), scope, threads)
+
+        slope, intercept = self.model.calibration
+        scores = (0.5 + 0.5 * np.tanh(found[:, LOG_ODDS] * (slope / 2) + np.float64(intercept / 2))).astype(np.float32)
+        keep = scores >= (self.threshold if threshold is None else threshold)
+        if min_size or max_size:
+            sizes = np.sqrt(found[:, WIDTH] * found[:, HEIGHT])
+            keep &= (sizes >= (min_size or 0) / _SIZE_TOLERANCE) & (sizes <= largest * _SIZE_TOLERANCE)
+        return self._detections(found[keep], scores[keep], width, height, bool(rotation))
+
+    def _detections(self, found: np.ndarray, scores: np.ndarray, width: int, height: int, turned: bool) -> Detections:
+        centres, halves = found[:, X : Y + 1], found[:, WIDTH : HEIGHT + 1] / 2
+        xyxy = np.concatenate([centres - halves, centres + halves], axis=1)
+        if not turned:  # a turned box cannot be cut to the frame and stay a box
+            xyxy = np.minimum(np.maximum(xyxy, 0), np.array([width, height, width, height], np.float32))
+        keypoints = found[:, KEYPOINTS:].reshape(len(found), len(self.keypoint_names), 2)
+        angles = (found[:, ANGLE] + 180) % 360 - 180 if turned else None
+        return Detections(xyxy, scores, self._names[found[:, LABEL].astype(np.intp)], keypoints, angles)
+
+    def __reduce__(self) -> tuple[type, tuple[Model]]:
+        return Detector, (self.model,)
+
+    def __repr__(self) -> str:
+        return f"<Detector ({self.model.method}): {', '.join(self.classes)}>"
+
+
+def _check(name: str, value: object, low: float, high: float, kind: type = Real) -> None:
+    if value is not None and not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+        limit = f"from {low:g} to {high:g}" if high < 1e9 else f"of at least {low:g}"
+        raise GradetError(f"{name} must be a {'whole ' * (kind is Integral)}number {limit}, not {value!r}")

@@ -1,0 +1,106 @@
+"""The whole pipeline: pyramid, sieve, local maxima, verifiers, merging."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradet.engine.candidates import LOG_ODDS
+from gradet.engine.merge import merge
+from gradet.engine.program import compile_sieve
+from gradet.engine.pyramid import Pyramid
+from gradet.engine.scan import scan
+from gradet.engine.threads import in_parallel
+from gradet.engine.tiles import plan_tiles
+from gradet.engine.verifier import compile_verifier, verify
+from gradet.model import Model
+
+STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where windows are most numerous
+_TILES_PER_JOB = 48
+_CANDIDATES_PER_JOB = 96
+_NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
+_ONE_OBJECT, _PART = 0.3, 0.75
+
+
+class Scope(NamedTuple):
+    """What to search for. `strictness` takes that many octaves of leniency from the sieve."""
+
+    min_size: float
+    max_size: float = math.inf
+    rotation: float = 0.0
+    strictness: float = 0.0
+
+
+class Engine:
+    """A model, compiled. It holds nothing that a search changes."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.program = compile_sieve(model)
+        self.nets = [compile_verifier(verifier, len(model.classes)) for verifier in model.verifiers]
+
+    def first_step(self, scope: Scope) -> float:
+        """Image pixels for each pixel of the finest level, which covers sizes from just under the smallest."""
+        return scope.min_size * 2 ** (0.25 / self.model.levels_per_octave) / self.model.object_size
+
+    def strict_step(self, scope: Scope) -> float:
+        return STRICT_SIZE * 2**scope.strictness / self.model.object_size
+
+    def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1) -> Pyramid:
+        return Pyramid(image, self.first_step(scope) < 1.6, threads)
+
+    def tiles(self, pyramid: Pyramid, scope: Scope, turns: np.ndarray | None = None) -> np.ndarray:
+        """Every tile of the search, up to objects somewhat larger than the picture."""
+        per_octave, first = self.model.levels_per_octave, self.first_step(scope)
+        largest = min(scope.max_size * 2 ** (0.5 / per_octave), 1.5 * math.sqrt(pyramid.width * pyramid.height))
+        levels = 1 + max(int(per_octave * math.log2(largest / (first * self.model.object_size))), 0)
+        turns = self.turns(scope.rotation) if turns is None else turns
+        return plan_tiles(self.program, pyramid.width, pyramid.height, first, 2 ** (1 / per_octave), levels, turns)
+
+    def turns(self, rotation: float) -> np.ndarray:
+        """Angles, upright among them, that leave nothing within `rotation` further off than the model's tilt."""
+        tilt = self.model.tilt
+        if rotation <= tilt:
+            return np.zeros(1)
+        each_way, around = math.ceil((rotation - tilt) / (2 * tilt)), math.ceil(180 / tilt)
+        if 2 * each_way + 1 >= around:
+            return (np.arange(around) - around // 2) * (360 / around)
+        return np.arange(-each_way, each_way + 1) * (2 * rotation / (2 * each_way + 1))
+
+    def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
+        """Merged candidates, best first, with uncalibrated log-odds.
+
+        Jobs do not depend on `threads`, and are joined in order, so neither does the result.
+        """
+        found = self.propose(pyramid, scope, threads, turns)
+        if not self.nets:
+            return merge(found, -math.inf, _ONE_OBJECT, _PART)
+        for index in range(1, len(self.nets)):
+            found = merge(found, self.model.verifiers[index - 1].threshold, _NEAR_COPY)
+            found = self._verify(index, pyramid, found, scope, threads)
+        # A second look, at the corrected box, both sharpens the box and checks the score.
+        first = merge(found, self.model.verifiers[-1].threshold, _ONE_OBJECT)
+        second = self._verify(-1, pyramid, first, scope, threads)
+        second[:, LOG_ODDS] = (first[:, LOG_ODDS] + second[:, LOG_ODDS]) / 2
+        return merge(second, -math.inf, _ONE_OBJECT, _PART)
+
+    def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
+        """The sieve's local maxima, as the first verifier, if any, scores and corrects them."""
+        tiles, strict_step = self.tiles(pyramid, scope, turns), self.strict_step(scope)
+
+        def job(index: int) -> np.ndarray:
+            found = scan(self.program, pyramid, tiles[index * _TILES_PER_JOB :][:_TILES_PER_JOB], strict_step)
+            return verify(self.nets[0], pyramid, found, scope.rotation) if self.nets else found
+
+        return _joined(in_parallel(job, -(-len(tiles) // _TILES_PER_JOB), threads))
+
+    def _verify(self, net: int, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
+        def job(index: int) -> np.ndarray:
+            some = found[index * _CANDIDATES_PER_JOB :][:_CANDIDATES_PER_JOB]
+            return verify(self.nets[net], pyramid, some, scope.rotation)
+
+        return _joined(in_parallel(job, len(found) // _CANDIDATES_PER_JOB + 1, threads))
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

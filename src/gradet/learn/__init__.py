@@ -1,0 +1,1 @@
+"""The learners, and the examples, augmentation and calibration that they share."""
