@@ -15,3 +15,8 @@ class LabelError(GradetError):
 
 class ModelError(GradetError):
     """A model that is damaged, foreign or inconsistent."""
+
+
+def needs_extra(what: str, extra: str, packages: str) -> str:
+    """The message for a feature whose optional libraries are not installed."""
+    return f"{what} needs the extra gradet[{extra}]; add it with: pip install {packages}"

@@ -7,6 +7,8 @@ from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
+UNFINISHED = "UNFINISHED.partial"  # the journal that marks an output folder until its batch is through
+
 
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[Path]:
@@ -18,6 +20,9 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
     target = Path(path)
     if target.is_dir():
         raise IsADirectoryError(f"{target} is a folder; give the name of a file to write")
+    if is_stream(target):
+        yield target
+        return
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".partial-{os.urandom(8).hex()}{target.suffix}")
     try:
@@ -25,3 +30,15 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether a path is a device or pipe, such as /dev/stdout, which must be written to and never replaced."""
+    return path.parent.as_posix() in ("/dev", "/dev/fd") or path.is_char_device() or path.is_fifo()
+
+
+def relative_name(path: StrPath, folder: StrPath) -> str:
+    """How a file in `folder` refers to `path`, with forward slashes."""
+    target = Path(path).parent.resolve() / Path(path).name  # `..` leaves a linked folder by its real parent
+    start = Path(folder).resolve()
+    return Path(os.path.relpath(target, start) if target.anchor == start.anchor else target).as_posix()

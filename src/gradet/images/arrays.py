@@ -54,13 +54,16 @@ def _levels(values: np.ndarray) -> tuple[float, float, float]:
         usual = float(np.percentile(values[::step, ::step], 99))
         if max(low, 255) < usual < high / 12:
             high = usual
-    if high > low and (low < -0.25 * high or high - low < high / 8):
-        return low, 255 / (high - low), 0.5  # signed or standardised values, or a thermal camera's narrow band
-    if high <= (2 if values.dtype.kind == "f" else 1):  # resampling overshoots 1
-        return 0, 255, 0.5
-    if high <= (320 if values.dtype.kind == "f" else 255):
-        return 0, 1, 0.5
-    return 0, 2.0 ** (8 - int(high).bit_length()), 0
+    real = values.dtype.kind == "f"
+    if high <= (2 if real else 1):  # resampling overshoots 1
+        gain, rounding = 255.0, 0.5
+    elif high <= (320 if real else 255):
+        gain, rounding = 1.0, 0.5
+    else:
+        gain, rounding = 2.0 ** (8 - int(high).bit_length()), 0.0
+    signed = low < -0.25 * high
+    narrow = (real or gain < 1) and (high - low) * gain < 32  # as from a thermal camera
+    return (low, 255 / (high - low), 0.5) if high > low and (signed or narrow) else (0, gain, rounding)
 
 
 def _contiguous(view: np.ndarray) -> np.ndarray:

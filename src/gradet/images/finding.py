@@ -51,7 +51,12 @@ def walk(folder: str, wanted: Callable[[str], bool], above: tuple[str, ...] = ()
     if real in above:  # a link that leads back up
         return
     names, folders = [], set()
-    with os.scandir(folder) as entries:
+    try:
+        entries = os.scandir(folder)
+    except PermissionError:
+        yield folder  # whoever opens it reports the cause, and the other folders still get their turn
+        return
+    with entries:
         for entry in entries:
             if entry.name.startswith("."):
                 continue

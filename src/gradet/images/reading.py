@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFile
 
-from gradet.errors import ImageError
+from gradet.errors import ImageError, needs_extra
 from gradet.files import StrPath
 from gradet.images.arrays import strips, to_pixels
 
@@ -111,7 +111,7 @@ def _enable_heic(name: str) -> None:
     try:
         import pillow_heif
     except ImportError:
-        raise ImageError(f"{name} is a HEIC file, which needs an extra: pip install 'gradet[heic]'") from None
+        raise ImageError(needs_extra(f"{name}, a HEIC file,", "heic", "pillow-heif")) from None
     pillow_heif.register_heif_opener()
 
 

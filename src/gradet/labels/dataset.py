@@ -1,7 +1,9 @@
 """Labels checked against their pictures and put in one canonical form, whatever format they came in."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from gradet.errors import ImageError, LabelError
 from gradet.images import read_image, read_size
-from gradet.labels.entries import Box, Entry
+from gradet.labels.entries import UNNAMED, Box, Entry, enclosing
 
 MIN_SIDE = 2  # pixels; anything thinner is a slip of the mouse
 MIN_INSIDE = 0.25  # of a box's area
@@ -45,18 +47,20 @@ class LabelledImage:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Labelled pictures. `skipped` has a message for each box that could not be used."""
+    """Labelled pictures. `skipped` names each box that could not be used, and `notes` each choice made in reading."""
 
     classes: tuple[str, ...]
     keypoint_names: tuple[str, ...]
     images: tuple[LabelledImage, ...]
     skipped: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def assemble(entries: Iterable[Entry]) -> Dataset:
+def assemble(entries: list[Entry], notes: list[str]) -> Dataset:
     """Check entries, merge those of one picture, and sort classes, keypoints, pictures and boxes."""
     skipped: list[str] = []
     pictures: dict[Path, list[Entry]] = {}
+    _unify_spellings(entries, notes)
     for entry in entries:
         entry.boxes = _usable_boxes(entry, skipped)
         pictures.setdefault(entry.path.resolve(), []).append(entry)
@@ -64,7 +68,24 @@ def assemble(entries: Iterable[Entry]) -> Dataset:
     classes = tuple(sorted({box.label for box in boxes if not box.ignored} or {box.label for box in boxes}))
     names = tuple(sorted({name for box in boxes for name in box.keypoints or ()}, key=_natural))
     order = sorted(pictures, key=lambda path: (pictures[path][0].path.name, path))
-    return Dataset(classes, names, tuple(_merge(pictures[path], classes, names) for path in order), tuple(skipped))
+    images = tuple(_merge(pictures[path], classes, names) for path in order)
+    return Dataset(classes, names, images, tuple(skipped), tuple(notes))
+
+
+def _unify_spellings(entries: list[Entry], notes: list[str]) -> None:
+    """Make one class of "Car", "car" and "car ", under the commonest spelling. Single letters keep their case."""
+    counts = Counter(box.label for entry in entries for box in entry.boxes)
+    usual: dict[str, str] = {}
+    renamed = {}
+    for label in sorted(counts, key=lambda label: (-counts[label], label.swapcase())):
+        tidy = unicodedata.normalize("NFC", " ".join(label.split())) or UNNAMED
+        name = usual.setdefault(tidy.casefold() if len(tidy) > 1 else tidy, tidy)
+        if name != label:
+            renamed[label] = name
+        if name != tidy:
+            notes.append(f"the class {tidy!r} is taken to be {name!r}")
+    for entry in entries if renamed else ():
+        entry.boxes = [box._replace(label=renamed.get(box.label, box.label)) for box in entry.boxes]
 
 
 def _merge(entries: list[Entry], classes: tuple[str, ...], names: tuple[str, ...]) -> LabelledImage:
@@ -124,6 +145,8 @@ def _fault(box: Box, width: int, height: int) -> str | None:
 
 def _upright_boxes(entry: Entry, width: int, height: int, orientation: int) -> list[Box]:
     """Boxes in the upright frame. A stated size shows when the labelling tool saw a photo on its side."""
+    if entry.fractions:
+        return [_moved(box, lambda x, y: (x * width, y * height)) for box in entry.boxes]
     if entry.size in (None, (width, height)):
         return entry.boxes
     if entry.size != (height, width) or orientation < 5:
@@ -141,12 +164,13 @@ def _upright_boxes(entry: Entry, width: int, height: int, orientation: int) -> l
     def turn(x: float, y: float) -> tuple[float, float]:
         return width - y if orientation in (6, 7) else y, height - x if orientation in (7, 8) else x
 
-    boxes = []
-    for box in entry.boxes:
-        (left, right), (top, bottom) = map(sorted, zip(turn(*box.xyxy[:2]), turn(*box.xyxy[2:]), strict=True))
-        keypoints = {name: turn(*point) for name, point in (box.keypoints or {}).items()}
-        boxes.append(box._replace(xyxy=(left, top, right, bottom), keypoints=keypoints))
-    return boxes
+    turned = [_moved(box, turn) for box in entry.boxes]
+    return [box._replace(xyxy=enclosing([box.xyxy[:2], box.xyxy[2:]])) for box in turned]
+
+
+def _moved(box: Box, move: Callable[[float, float], tuple[float, float]]) -> Box:
+    keypoints = {name: move(*point) for name, point in (box.keypoints or {}).items()}
+    return box._replace(xyxy=(*move(*box.xyxy[:2]), *move(*box.xyxy[2:])), keypoints=keypoints)
 
 
 def _natural(name: str) -> str:
