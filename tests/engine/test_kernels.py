@@ -13,7 +13,7 @@ from gradet.engine.candidates import ANGLE, CELL, HEIGHT, KEYPOINTS, LABEL, LOG_
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import pointer
 from gradet.engine.merge import merge
-from gradet.engine.program import compile_sieve
+from gradet.engine.program import GATHER_COST, compile_sieve
 from gradet.engine.pyramid import COLOUR, GREY, Pyramid
 from gradet.engine.scan import scan
 from gradet.engine.tiles import plan_tiles
@@ -111,10 +111,12 @@ def test_planes(seed):
     assert np.array_equal(tests(greys), [[twins.plane(grey, kind)[inside] for kind in tests.planes] for grey in greys])
 
 
-def scanned(model, pyramid, step, turn, maxima, tile=None):
+def scanned(model, pyramid, step, turn, maxima, tile=None, gather_cost=None):
     """{(cell, anchor): count} from the engine, for one level."""
     program = compile_sieve(model)
     program = program._replace(tile=tile or program.tile)
+    if gather_cost:
+        program.tiers[:, GATHER_COST] = gather_cost
     tiles = plan_tiles(program, pyramid.width, pyramid.height, step, 2.0, 1, np.array([turn]))
     rows = scan(program, pyramid, tiles, step / 2, maxima).astype(float)
     x, y = (rows[:, X] - pyramid.width / 2) / step, (rows[:, Y] - pyramid.height / 2) / step
@@ -136,7 +138,8 @@ def test_sieve(seed, turn):
         for (cell, x, y), count in twins.sieve(model, grey, (80, 80), octaves_up=1).items()
         if abs(x * cos + y * sin) <= pyramid.width / 2 and abs(y * cos - x * sin) <= pyramid.height / 2
     }
-    assert scanned(model, pyramid, step, turn, maxima=False) == expected
+    for gather_cost in (10**9, -(10**9)):  # never, and always
+        assert scanned(model, pyramid, step, turn, maxima=False, gather_cost=gather_cost) == expected
 
 
 @given(seeds, st.sampled_from([0.0, 30.0]))
@@ -144,16 +147,18 @@ def test_local_maxima_whatever_the_tiles(seed, turn):
     rng = np.random.default_rng(seed)
     model, pyramid = random_sieve(rng), Pyramid(picture(rng, 60, 170))
     cells, best = list(model.walk()), {}
+    depth = [sum(cell in other.walk() for other in cells) for cell in cells]
     for (cell, x, y), count in scanned(model, pyramid, 2.03, turn, maxima=False).items():
-        best[cells[cell].label, x, y] = max(best.get((cells[cell].label, x, y), (-np.inf, 0)), (count, -cell))
+        place = cells[cell].label, x, y
+        best[place] = max(best.get(place, (-np.inf,)), (count, -depth[cell], -cell))
     expected = {}
-    for (label, x, y), (count, cell) in best.items():
+    for (label, x, y), (count, _, cell) in best.items():
         near = range(-cells[-cell].stride, cells[-cell].stride + 1)
         around = [(best.get((label, x + i, y + j), [-np.inf])[0], -j, -i) for i in near for j in near]
         if max(around) == (count, 0, 0):
             expected[-cell, x, y] = count
     assert scanned(model, pyramid, 2.03, turn, maxima=True) == expected
-    assert scanned(model, pyramid, 2.03, turn, maxima=True, tile=(32, 16)) == expected
+    assert scanned(model, pyramid, 2.03, turn, maxima=True, tile=(32, 16), gather_cost=-(10**9)) == expected
 
 
 def test_no_cap_on_candidates():

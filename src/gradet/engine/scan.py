@@ -7,22 +7,31 @@ import numpy as np
 from gradet.engine import candidates as candidate
 from gradet.engine import levels, tiles
 from gradet.engine import program as table
+from gradet.engine.compaction import LANES, WORD_TESTS
 from gradet.engine.jit import inline, kernel, routine
 from gradet.engine.lanes import Pointer, convert, greater, pointer, ramp, store
 from gradet.engine.planes import BLOCK_COLUMNS, BLOCK_ROWS, make_planes
 from gradet.engine.program import Program
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scratch import scratch
-from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, ROW, sift
+from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, ROW, TRACE_COLUMNS, Workspace, sift
 
 LENIENT_OCTAVES = 3
 _BORDER = 3  # lanes to spare around the map of best survivors: anchors lie within two of their own
 
 
 def scan(
-    program: Program, pyramid: Pyramid, planned: np.ndarray, strict_step: float, maxima: bool = True
+    program: Program,
+    pyramid: Pyramid,
+    planned: np.ndarray,
+    strict_step: float,
+    maxima: bool = True,
+    trace: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """The candidates in these tiles. Stages are at their strictest in levels whose step is `strict_step` or less."""
+    """The candidates in these tiles. Stages are at their strictest in levels whose step is `strict_step` or less.
+
+    To trace one tile, give arrays to serve as the sieve's `numbers` and `trace`.
+    """
     layout, (columns, rows) = program.layout, program.tile
     lanes = columns * rows
     buffers = (
@@ -30,12 +39,18 @@ def scan(
         scratch("bits", layout.bits_size, np.uint8),
         scratch("rows", levels.scratch_size(layout.grey_pitch), np.int32),
         scratch("masks", lanes // 8 * (len(program.nodes) + 1), np.uint8),
-        scratch("digits", 32 * MAX_BITS, np.uint8),
+        scratch("digits", 32 * (MAX_BITS + 2), np.uint8),
+        scratch("offsets", LANES + 1, np.int32),
+        scratch("block", 32 * WORD_TESTS * len(program.words), np.uint8),
         scratch("survivors", 4 * lanes * len(program.nodes), np.int32),
         scratch("best", (columns + 2 * _BORDER) * (rows + 2 * _BORDER) * layout.stride**2, np.int32),
         scratch("kept", lanes * len(program.nodes), np.uint8),
+        *(
+            trace
+            or (scratch("numbers", lanes * len(program.tiers), np.int32), scratch("trace", TRACE_COLUMNS, np.int32))
+        ),
     )
-    parts, room = [], 2048
+    parts, room = [], lanes * len(program.nodes) if trace else 2048  # a traced tile must not be run twice
     while True:
         out = np.empty((room, candidate.KEYPOINTS), np.float32)
         size = pyramid.width, pyramid.height
@@ -97,7 +112,9 @@ def _keep_maxima(program: Program, survivors: Pointer, count: int, best: Pointer
                 x, y = _anchor(program, survivor, 1, 1)
                 here, mine = pointer(best, y * pitch + x), _log_odds(program, survivor)
                 if phase == 0:
-                    if here[0] == 0 or mine > _log_odds(program, pointer(survivors, 4 * here[0] - 4)):
+                    rival = pointer(survivors, 4 * here[0] - 4) if here[0] else survivor
+                    other = _log_odds(program, rival)
+                    if mine > other or (mine == other and survivor[NODE] <= rival[NODE]):
                         here[0] = index + 1
                 elif phase == 1:
                     wins, radius = here[0] == index + 1, program.nodes[survivor[NODE], table.STRIDE]
@@ -123,7 +140,15 @@ def _scan(
     out: np.ndarray,
 ) -> tuple[int, int]:
     """Returns the tiles done and the candidates written. It stops before a tile whose candidates may not fit."""
-    greys, bits, rows_scratch, masks, digits, survivors, best, kept = buffers
+    greys, bits, rows_scratch, masks, digits, offsets, block, survivors, best, kept, numbers, trace = buffers
+    work = Workspace(
+        pointer(masks, 0),
+        pointer(digits, 0),
+        pointer(numbers, 0),
+        pointer(offsets, 0),
+        pointer(block, 0),
+        pointer(trace, 0),
+    )
     layout, found = program.layout, 0
     stride, (near_x, near_y, far_x, far_y) = layout.stride, program.needed
     for index in range(len(planned)):
@@ -144,7 +169,7 @@ def _scan(
         _mark_lanes(program, tile, size, across, down, pointer(masks, 0))
         octaves = min(max(math.log2(step / strict_step), 0.0), LENIENT_OCTAVES)
         listed = pointer(survivors, 0)
-        passed = sift(program, pointer(bits, 0), across, down, octaves, pointer(masks, 0), pointer(digits, 0), listed)
+        passed = sift(program, pointer(bits, 0), across, down, octaves, work, listed)
 
         cos, sin = math.cos(math.radians(turn)) * step, math.sin(math.radians(turn)) * step
         count = 0
