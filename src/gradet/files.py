@@ -1,7 +1,7 @@
 """Writing files so that a reader sees the whole of one or none of it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,8 +18,7 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
     leaves behind is never taken for a result. Missing folders are made.
     """
     target = Path(path)
-    if target.is_dir():
-        raise IsADirectoryError(f"{target} is a folder; give the name of a file to write")
+    check_writable(target)
     if is_stream(target):
         yield target
         return
@@ -32,6 +31,11 @@ def atomic_write(path: StrPath) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def as_paths(sources: StrPath | Iterable[StrPath]) -> list[str]:
+    """One path or several, as a list."""
+    return [os.fspath(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+
+
 def is_stream(path: Path) -> bool:
     """Whether a path is a device or pipe, such as /dev/stdout, which must be written to and never replaced."""
     return path.parent.as_posix() in ("/dev", "/dev/fd") or path.is_char_device() or path.is_fifo()
@@ -42,3 +46,12 @@ def relative_name(path: StrPath, folder: StrPath) -> str:
     target = Path(path).parent.resolve() / Path(path).name  # `..` leaves a linked folder by its real parent
     start = Path(folder).resolve()
     return Path(os.path.relpath(target, start) if target.anchor == start.anchor else target).as_posix()
+
+
+def check_writable(path: Path) -> None:
+    """Raise now what writing a file would raise after long work."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; give the name of a file to write")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not is_stream(path) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise PermissionError(f"{path} cannot be written, as {folder} is not a writable folder; choose another place")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from gradet.errors import ImageError
-from gradet.files import StrPath
+from gradet.files import StrPath, as_paths
 
 IMAGE_SUFFIXES = frozenset(
     {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
@@ -22,8 +22,8 @@ def is_image_name(name: StrPath) -> bool:
 def find_images(sources: StrPath | Iterable[StrPath]) -> list[Path]:
     """The pictures in files, folders (at any depth) and globs: each once, source by source, sorted within a source."""
     found: dict[Path, None] = {}
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        paths = [Path(name) for name in expand(os.fspath(source), is_image_name)]
+    for source in as_paths(sources):
+        paths = [Path(name) for name in expand(source, is_image_name)]
         if not paths:
             raise ImageError(f"no pictures found in {source}; give image files, folders that hold some, or globs")
         found.update(dict.fromkeys(paths))

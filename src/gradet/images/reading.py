@@ -41,7 +41,7 @@ def read_image(source: ImageSource, name: str | None = None) -> np.ndarray:
         name = name or getattr(source, "filename", "") or "the PIL image"
         with _explained(name):
             _check_size(source.size, name)
-            return _decode(source, getattr(source, "filename", None), name)
+            return _decode(source, _encoded(source), name)
     if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         with open_image(source, name) as image:
             return _decode(image, source, name or _name(source))
@@ -129,6 +129,15 @@ def _explained(name: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.filename:
             raise ImageError(f"{name} cannot be opened: {error.strerror}; check the path") from None
         raise ImageError(f"{name} is truncated or damaged ({error}); copy or export it again") from error
+
+
+def _encoded(image: Image.Image) -> bytes | None:
+    """The file behind a PIL image, if it has yet to be loaded and Pillow would then drop its low bytes."""
+    file = getattr(image, "fp", None)
+    if file is None or image.tell() or not _byte_decoders(image):
+        return None
+    file.seek(0)
+    return file.read()
 
 
 def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Recognise a source's format and read it."""
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from gradet.errors import LabelError
-from gradet.files import UNFINISHED, StrPath
+from gradet.files import UNFINISHED, StrPath, as_paths
 from gradet.images import is_image_name
 from gradet.images.finding import expand, walk
 from gradet.labels import coco, crops, imglab, infodat, labelme, table, voc, yolo
@@ -33,8 +32,11 @@ def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "t
     """
     if isinstance(labels, Dataset):
         return labels
-    sources = [labels] if isinstance(labels, str | os.PathLike) else labels
-    if not isinstance(sources, Sequence) or not sources or not all(isinstance(s, str | os.PathLike) for s in sources):
+    try:
+        sources = [] if isinstance(labels, dict) else as_paths(labels)
+    except TypeError:
+        sources = []
+    if not sources:
         raise LabelError(f"labels are given as one or more paths to {FORMATS}")
     reader, paths = _Reader(split), [path for source in sources for path in _paths(Path(source))]
     files = [path for path in paths if not path.is_dir() and not is_image_name(path)]
@@ -45,7 +47,7 @@ def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "t
         with blaming(path):
             entries += reader.folder(path) if path.is_dir() else reader.file(path)
     if not entries:
-        raise LabelError(f"no pictures are listed in {', '.join(map(str, sources))}; label some first")
+        raise LabelError(f"no pictures are listed in {', '.join(sources)}; label some first")
     return assemble(entries, reader.notes)
 
 

@@ -1,0 +1,84 @@
+"""The `gradet` command. Results go to stdout; progress and errors go to stderr."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from gradet.cli.messages import say
+from gradet.errors import GradetError
+
+# Each is the function of that name in the module of that name.
+COMMANDS = {
+    "detect": "Find objects in pictures.",
+    "train": "Learn a detector from labelled pictures.",
+    "evaluate": "Measure a model on labelled pictures.",
+}
+
+HELP = """Find faces, or any rigid object taught from about ten examples, on a CPU.
+
+```
+gradet detect photo.jpg --draw found
+gradet train labels.json --output signs.gradet
+gradet evaluate test.json --model signs.gradet
+```
+"""
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version("gradet")
+    except metadata.PackageNotFoundError:
+        return "unknown (not installed)"
+
+
+def make_app(called: str = "") -> App:
+    """The commands, each imported only when it is called."""
+    app = App(name="gradet", help=HELP, version=_version, default_parameter=Parameter(negative=()))
+    for name, summary in COMMANDS.items():
+        # A summary would take the place of a command's whole help, so it is given only for the list of commands.
+        app.command(f"gradet.cli.{name}:{name}", name=name, help=None if name == called else summary)
+    app.register_install_completion_command()
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status: 1 for bad input, 2 for bad usage, 130 for Ctrl-C."""
+    called = arguments[0] if arguments and arguments[0] in COMMANDS else ""
+    try:
+        command, bound, _ = make_app(called).parse_args(arguments, exit_on_error=False, print_error=False)
+        status = command(*bound.args, **bound.kwargs)
+        sys.stdout.flush()
+        return status or 0
+    except CycloptsError as error:
+        say(f"{' '.join(str(error).split())} See `gradet {f'{called} --help'.strip()}`.")
+        return 2
+    except BrokenPipeError:  # `gradet detect ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except GradetError as error:
+        say(str(error))
+    except OSError as error:
+        say(f"{error.filename or 'the output'}: {error.strerror}" if error.strerror else str(error), error)
+    except MemoryError:
+        say("out of memory; use fewer --workers, or smaller pictures")
+    except KeyboardInterrupt as error:
+        say("interrupted", error)
+        return 130
+    return 1
+
+
+def main() -> NoReturn:
+    """The program's entry point."""
+    # Importing Numba makes some 100,000 lasting objects, which the collector would go through again and again.
+    gc.set_threshold(200_000)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    gc.freeze()  # and once more on the way out
+    sys.exit(status)

@@ -1,0 +1,59 @@
+"""`gradet detect`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import gradet
+from gradet.cli.messages import count, say
+from gradet.cli.options import Batch, Model, Search
+from gradet.errors import GradetError
+
+
+def detect(
+    inputs: list[str],
+    /,
+    *,
+    model: Model = "face",
+    format: Annotated[Literal["jsonl", "csv", "coco", "yolo", "labelme"] | None, Parameter(alias="-f")] = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    draw: Path | None = None,
+    search: Search = Search(),
+    batch: Batch = Batch(),
+) -> int:
+    """Find objects in pictures.
+
+    ```
+    gradet detect photo.jpg --draw found
+    gradet detect photos --output faces.csv --resume
+    gradet detect new --model signs.gradet --format labelme --output new
+    ```
+
+    Parameters
+    ----------
+    inputs
+        Files, folders, globs or URLs.
+    format
+        Default: jsonl, or csv for an output that ends in `.csv`.
+    output
+        A file, or a folder for yolo and labelme. Default: stdout.
+    draw
+        A folder for copies of the pictures with the detections drawn on them.
+    """
+    from gradet.tasks.detect import write_detections
+    from gradet.tasks.inputs import Inputs
+
+    detector, files = gradet.load(model), Inputs(inputs, outputs=[draw, output])
+    if output and output.exists() and output.resolve() == Path(model).resolve():
+        raise GradetError(f"writing {output} would overwrite the model; choose another output")
+    options = search.given() | ({"threads": batch.workers} if len(files) == 1 and batch.workers else {})
+    with batch.start(files) as run:
+        summary = write_detections(detector, files, output, format=format, draw=draw, run=run, **options)
+    if summary.kept:
+        say(f"kept {count(len(summary.kept), 'label file')} that someone wrote or edited, such as {summary.kept[0]}")
+    if summary.files > 1 and (summary.failed or sys.stderr.isatty()):
+        failures = f"; {summary.failed:,} failed" if summary.failed else ""
+        say(f"{count(summary.detections, 'detection')} in {count(summary.files, 'file')}{failures}")
+    return 1 if summary.failed else 0

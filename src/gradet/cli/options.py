@@ -1,0 +1,87 @@
+"""Options that several commands share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from gradet.cli.messages import say
+
+if TYPE_CHECKING:
+    from gradet.tasks.inputs import Inputs
+    from gradet.tasks.journal import Run
+
+Model = Annotated[str, Parameter(alias="-m", help="A bundled model's name, or a model file.")]
+
+_FILES_WORTH_PROCESSES = 200
+
+
+@Parameter(name="*", group="Search")
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """What to look for.
+
+    Parameters
+    ----------
+    min_size
+        The smallest object, in pixels (the square root of its area). Larger is faster.
+        Default: 24, or less for a model of smaller objects.
+    max_size
+        The largest object. Default: the whole picture.
+    threshold
+        The lowest score to report, from 0 to 1. Default: the model's own.
+    effort
+        `fast` may skip small objects. Default: best.
+    rotation
+        Degrees of tilt to search either way, up to 180.
+    """
+
+    min_size: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
+    max_size: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
+    threshold: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None
+    effort: Literal["best", "fast"] | None = None
+    rotation: Annotated[float | None, Parameter(validator=Number(gte=0, lte=180))] = None
+
+    def given(self) -> dict[str, Any]:
+        """The options that the user set, for `Detector.detect`."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@Parameter(name="*", group="Batch")
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """How to get through many files.
+
+    Parameters
+    ----------
+    workers
+        How many files to work on at once. Default: one a core.
+    resume
+        Finish an interrupted run that had the same output.
+    cluster
+        The address of a Dask scheduler to run on.
+    """
+
+    workers: Annotated[int | None, Parameter(alias="-j", validator=Number(gte=1))] = None
+    resume: Annotated[bool, Parameter(show_default=False)] = False
+    cluster: str | None = None
+
+    @contextmanager
+    def start(self, inputs: "Inputs") -> Iterator["Run"]:
+        """Start the workers that suit these inputs, and stop them afterwards."""
+        from gradet.engine.threads import cores
+        from gradet.tasks import executors
+        from gradet.tasks.journal import Run
+
+        executor, workers = None, self.workers or cores()
+        with ExitStack() as stack:
+            if self.cluster:
+                executor, threads = stack.enter_context(executors.dask_cluster(self.cluster))
+                workers = self.workers or threads
+            elif workers > 1 and len(inputs) >= _FILES_WORTH_PROCESSES and not inputs.remote:  # fsspec forbids forks
+                executor = stack.enter_context(executors.process_pool(workers))
+            yield Run(executor, workers, self.resume, progress=sys.stderr.isatty(), on_error=say)

@@ -1,0 +1,167 @@
+"""Detection on many files."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+
+import numpy as np
+
+from gradet.detections import Detections
+from gradet.errors import GradetError
+from gradet.files import UNFINISHED, StrPath, check_writable, is_stream
+from gradet.images import is_image_name, read_image
+from gradet.images.writing import viewable_name, write_image
+from gradet.tasks.batch import Outcome, run_batch
+from gradet.tasks.inputs import Input, Inputs, make_output_folder
+from gradet.tasks.journal import Run, journalled
+from gradet.tasks.results import FOLDER_FORMATS, Format, Record, describe, write_records
+
+if TYPE_CHECKING:
+    from gradet.detector import Detector
+
+Sources = StrPath | Iterable[StrPath] | Inputs
+
+
+class FileResult(NamedTuple):
+    """The detections in one file, or the reason why it could not be read."""
+
+    file: str
+    width: int = 0
+    height: int = 0
+    detections: Detections | None = None
+    error: str | None = None
+
+
+@dataclass
+class Summary:
+    """Counts for a whole batch, and the label files that were left alone because someone had written them."""
+
+    files: int = 0
+    failed: int = 0
+    detections: int = 0
+    kept: list[Path] = field(default_factory=list)
+
+
+def detect_files(
+    detector: "Detector",
+    sources: Sources,
+    *,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> Iterator[FileResult]:
+    """Yield a result for each picture in files, folders, globs and URLs, in a stable order.
+
+    The work runs on all cores, or on `executor` with `workers` files at once. `options` go to `Detector.detect`.
+    """
+    inputs = sources if isinstance(sources, Inputs) else Inputs(sources)
+    job = _Detect(detector, batch_options(detector, inputs, options))
+    outcomes = run_batch(job.result, inputs, executor, workers)
+    return (value or FileResult(item.file, error=error) for item, value, error in outcomes)
+
+
+def write_detections(
+    detector: "Detector",
+    sources: Sources,
+    output: StrPath | None = None,
+    *,
+    format: Format | None = None,
+    draw: StrPath | None = None,
+    run: Run | None = None,
+    **options: Any,
+) -> Summary:
+    """Detect in every picture and write the results to `output`, or to stdout. The output appears only when whole.
+
+    The format is JSON lines unless given, or unless the output ends in `.csv`.
+    `draw` is a folder for annotated copies of the pictures.
+    """
+    inputs = sources if isinstance(sources, Inputs) else Inputs(sources, outputs=[draw, output])
+    path = None if output is None or str(output) == "-" else Path(output)
+    format = format or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
+    options = batch_options(detector, inputs, options)
+    if draw:
+        inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
+    journal = _prepare_output(path, format, inputs, detector)
+    job = _Detect(detector, options, make_output_folder(draw) if draw else None)
+    settings = journal and ["detect", fingerprint(detector), options | {"threads": None}, job.draw]
+    summary = Summary()
+    with journalled(job.record, inputs, run or Run(), journal, settings) as outcomes:
+        records = _records(outcomes, summary)
+        summary.kept = write_records(records, format, path, inputs, detector.classes, detector.keypoint_names)
+    return summary
+
+
+def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:
+    """Options for `Detector.detect` in a batch, which spends its cores on files and not within one.
+
+    They are tried once here, so that a bad one fails once and the kernels are loaded before workers start.
+    """
+    if len(inputs) < 2:
+        return options
+    options = {"threads": 1} | options
+    detector.detect(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8), **options)
+    return options
+
+
+def fingerprint(detector: "Detector") -> str:
+    """The same for equal models, in any process."""
+    with tempfile.TemporaryDirectory() as folder:
+        detector.save(path := Path(folder, "model.gradet"))
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@dataclass(frozen=True)
+class _Detect:
+    detector: "Detector"
+    options: dict[str, Any]
+    draw: Path | None = None
+
+    def result(self, item: Input) -> FileResult:
+        pixels = read_image(item.source(), item.file)
+        found = self.detector.detect(pixels, **self.options)
+        if self.draw:
+            if not self.draw.is_dir():
+                raise GradetError(f"{item.file}: its worker cannot see {self.draw}; draw into a shared folder")
+            write_image(found.draw(pixels), self.draw / viewable_name(item.name))
+        return FileResult(item.file, pixels.shape[1], pixels.shape[0], found)
+
+    def record(self, item: Input) -> Record:
+        _, width, height, found, _ = self.result(item)
+        assert found is not None
+        rows = describe(found, self.detector.keypoint_names, angles=bool(self.options.get("rotation")))
+        return {"width": width, "height": height, "detections": rows}
+
+
+def _records(outcomes: Iterable[Outcome], summary: Summary) -> Iterator[tuple[Input, Record]]:
+    for item, value, error in outcomes:
+        summary.files += 1
+        summary.failed += error is not None
+        summary.detections += len(value["detections"]) if value else 0
+        yield item, {"file": item.file} | (value or {"error": error})
+
+
+def _prepare_output(path: Path | None, format: Format, inputs: Inputs, detector: "Detector") -> Path | None:
+    """Refuse an unfit output before the work and not after it. Returns the place for its journal."""
+    if format not in get_args(Format):
+        raise GradetError(f"the format is one of {', '.join(get_args(Format))}, not {format!r}")
+    if format in FOLDER_FORMATS:
+        if path is None or inputs.remote:
+            raise GradetError(f"{format} labels are a file for each local picture; name a folder with --output")
+        if format == "yolo":
+            from gradet.labels import yolo
+
+            yolo.numbering(path, detector.classes)
+        return make_output_folder(path) / UNFINISHED
+    if path is None or is_stream(path):
+        return None
+    if path.is_dir():
+        raise GradetError(f"{path} is a folder, but {format} results are one file; name that with --output")
+    inputs.protect([path])
+    check_writable(path)
+    if is_image_name(path) or path.suffix == ".gradet":
+        raise GradetError(f"{path} is the name of a picture or model, but --output is for {format}; see also --draw")
+    return path.with_name(f"{path.name}.partial")

@@ -1,0 +1,160 @@
+"""Batches that survive Ctrl-C, a kill or a full disk, and show their progress."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from array import array
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from gradet.errors import GradetError
+from gradet.tasks.batch import Job, Outcome, run_batch
+from gradet.tasks.inputs import Input, Inputs
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a batch is run, as against what it does.
+
+    Attributes:
+        executor: where the work goes; by default, threads.
+        workers: how many files are worked on at once; by default, one a core.
+        resume: whether to take up the journal of an interrupted run.
+        progress: whether to show a progress bar on stderr.
+        on_error: called with the message of each file that fails, as it fails.
+    """
+
+    executor: Executor | None = None
+    workers: int | None = None
+    resume: bool = False
+    progress: bool = False
+    on_error: Callable[[str], None] | None = None
+
+
+@contextmanager
+def journalled(
+    job: Job, inputs: Inputs, run: Run, journal: Path | None, settings: object
+) -> Iterator[Iterator[Outcome]]:
+    """Run a job whose values are JSON, noting each in `journal`; then hand the block all the outcomes, in order.
+
+    The journal is removed once the block has succeeded. A resumed run repeats only the files that are not in it, that
+    failed or that have changed. `settings` is JSON that tells this job from others, which may not resume it. Without
+    a journal, the outcomes come as the work is done.
+    """
+    if journal is None:
+        if run.resume:
+            raise GradetError("--resume needs the --output of the run that was interrupted")
+        with closing(_watched(job, iter(inputs), len(inputs), run)) as outcomes:
+            yield outcomes
+        return
+    header = _line({"unfinished": "run gradet again with --resume", "job": _digest(settings)})
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    resuming = run.resume and journal.exists()
+    with _resumable(journal), journal.open("r+b" if resuming else "w+b") as file:
+        done = _finished(file, header, journal) if resuming else {}
+        if not file.tell():
+            file.write(header)
+        offsets = array("q", (done.get(_key(item), 0) if done else 0 for item in inputs))
+        del done
+        gaps = (index for index, offset in enumerate(offsets[:]) if not offset)
+        todo = (item for item, offset in zip(inputs, offsets[:], strict=True) if not offset)
+        with closing(_watched(job, todo, offsets.count(0), run)) as outcomes:
+            for index, (item, value, error) in zip(gaps, outcomes, strict=True):
+                offsets[index] = file.tell()
+                file.write(_line([_key(item), value, error]))
+                file.flush()
+        yield (_replay(file, item, offset) for item, offset in zip(inputs, offsets, strict=True))
+    journal.unlink(missing_ok=True)
+
+
+@contextmanager
+def _resumable(journal: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as error:
+        error.add_note(f"the work so far is in {journal}; add --resume to finish it")
+        raise
+
+
+def _line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"
+
+
+def _digest(settings: object) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _key(item: Input) -> str:
+    """Changes when the file does, or the name under which its output goes."""
+    try:
+        status = os.stat(item.location)  # noqa: PTH116
+        stamp = f"{status.st_size} {status.st_mtime_ns}"
+    except OSError:
+        stamp = ""
+    return hashlib.blake2b(os.fsencode(f"{item.location}\0{item.name}\0{stamp}"), digest_size=10).hexdigest()
+
+
+def _finished(file: BinaryIO, header: bytes, path: Path) -> dict[str, int]:
+    """Where each success stands in a journal, which is cut back to its last whole line."""
+    first = file.readline()
+    if first.endswith(b"\n") and first != header:
+        raise GradetError(f"{path} is from a run with another model or options; use the same, or leave out --resume")
+    done, end = {}, len(first) if first == header else 0
+    for line in file:
+        try:
+            key, _, error = json.loads(line)
+        except (ValueError, TypeError):
+            break
+        if not line.endswith(b"\n"):
+            break
+        if error is None:
+            done[key] = end
+        end += len(line)
+    file.seek(end)
+    file.truncate()
+    return done
+
+
+def _replay(file: BinaryIO, item: Input, offset: int) -> Outcome:
+    file.seek(offset)
+    return Outcome(item, *json.loads(file.readline())[1:])
+
+
+def _watched(job: Job, inputs: Iterator[Input], total: int, run: Run) -> Generator[Outcome, None, None]:
+    with progress_bar(total, run.progress) as advance:
+        for outcome in run_batch(job, inputs, run.executor, run.workers):
+            if outcome.error and run.on_error:
+                run.on_error(outcome.error)
+            advance()
+            yield outcome
+
+
+@contextmanager
+def progress_bar(total: int, shown: bool) -> Iterator[Callable[[], None]]:
+    """A bar on stderr, and the function that moves it on by one file."""
+    if not shown or total < 2:
+        yield lambda: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "files", progress.TimeRemainingColumn()
+    # Refreshed by hand, since a thread of its own would make it unsafe to fork workers.
+    options = {"auto_refresh": False, "transient": True, "redirect_stdout": sys.stdout.isatty()}
+    with progress.Progress(*columns, console=Console(stderr=True, soft_wrap=True), **options) as bar:  # type: ignore[arg-type]
+        task, due = bar.add_task("", total=total), 0.0
+
+        def advance() -> None:
+            nonlocal due
+            bar.advance(task)
+            if time.monotonic() > due:
+                bar.refresh()
+                due = time.monotonic() + 0.2
+
+        yield advance

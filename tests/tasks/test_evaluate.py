@@ -1,0 +1,59 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+from fakes import Rectangles, picture
+from PIL import Image
+
+from gradet.errors import GradetError, LabelError
+from gradet.tasks.evaluate import evaluate
+from gradet.tasks.evaluation_pictures import mistakes
+
+BOX = (10, 10, 40, 40)
+
+
+@pytest.fixture
+def labels(tmp_path):
+    """By falling score: a hit, a false alarm, a hit under the threshold, and an object that is never seen."""
+    picture(tmp_path / "hit.png", red=BOX)
+    picture(tmp_path / "alarm.png", red=BOX, brightness=200)
+    picture(tmp_path / "faint.png", red=BOX, brightness=60)
+    picture(tmp_path / "unseen.png")
+    rows = [f"{name}.png,Red,10,10,40,40" for name in ("hit", "faint", "unseen")]
+    (tmp_path / "a.csv").write_text("\n".join(["file,label,xmin,ymin,xmax,ymax", *rows, "alarm.png,green,0,0,9,9"]))
+    return tmp_path / "a.csv"
+
+
+def test_figures_are_those_worked_by_hand(labels):
+    result = evaluate(Rectangles(), labels)
+    red = result.classes["red"]
+    assert (red.objects, red.hits, red.false_alarms, red.precision, red.f1) == (3, 1, 1, 0.5, 0.4)
+    assert (red.recall_at(0.1), red.recall_at(0.25)) == (1 / 3, 2 / 3)
+    assert result.ap == red.ap == pytest.approx((34 + 33 * 2 / 3) / 101)
+    assert result.to_dict()["classes"]["blue"]["ap"] is None
+    assert "0.554" in str(result) and "does not know green" in str(result)
+    assert evaluate(Rectangles(), labels, threshold=0.1).classes["red"].hits == 2
+
+
+def test_the_worst_mistakes_come_first(labels):
+    misses, alarms = mistakes(evaluate(Rectangles(), labels))
+    assert [mistake.picture.truth.path.stem for mistake in misses + alarms] == ["unseen", "faint", "alarm"]
+
+
+def test_the_report_is_written(labels, tmp_path, monkeypatch):
+    result = evaluate(Rectangles(), labels)
+    result.save(tmp_path / "report")
+    assert json.loads((tmp_path / "report" / "figures.json").read_text())["mean"]["hits"] == 1
+    assert (np.asarray(Image.open(tmp_path / "report" / "mistakes.png")) == (200, 0, 0)).all(axis=2).sum() > 1000
+    assert np.asarray(Image.open(tmp_path / "report" / "recall.png")).std() > 10
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    with pytest.raises(GradetError, match=r"gradet\[report\]"):
+        result.plot(tmp_path / "plot.png")
+
+
+def test_labels_of_other_classes_are_refused_and_unnamed_ones_accepted(labels, tmp_path):
+    with pytest.raises(LabelError, match=r"\(Red, green\) are not the model's \(face\)"):
+        evaluate(Rectangles(("face",)), labels)
+    (tmp_path / "info.dat").write_text("hit.png 1 10 10 30 30")
+    assert evaluate(Rectangles(("face",)), tmp_path / "info.dat").ap == pytest.approx(1)
