@@ -8,6 +8,8 @@ from gradet.errors import GradetError, ImageError, LabelError, ModelError
 if TYPE_CHECKING:
     from gradet.detections import Detection, Detections
     from gradet.detector import Detector, load
+    from gradet.tasks.detect import detect_files
+    from gradet.tasks.evaluate import evaluate
 
 __all__ = [
     "Detection",
@@ -17,6 +19,8 @@ __all__ = [
     "ImageError",
     "LabelError",
     "ModelError",
+    "detect_files",
+    "evaluate",
     "load",
 ]
 
@@ -25,6 +29,8 @@ _HOMES = {
     "Detection": "detections",
     "Detections": "detections",
     "Detector": "detector",
+    "detect_files": "tasks.detect",
+    "evaluate": "tasks.evaluate",
     "load": "detector",
 }
 

@@ -39,13 +39,11 @@ def evaluate(
     json
         Print the figures as JSON.
     """
-    from gradet.tasks import evaluate as task
-
     if output:
         check_writable(figures := output / "figures.json")
         if any(figures.resolve() == source.resolve() for source in labels):
             raise GradetError(f"writing {figures} would overwrite an input; choose another output")
-    result = task.evaluate(gradet.load(model), labels, progress=sys.stderr.isatty(), **search.given())
+    result = gradet.evaluate(gradet.load(model), labels, progress=sys.stderr.isatty(), **search.given())
     print(dumps(result.to_dict(), indent=2) if json else result, flush=True)
     if output:
         result.save(output)
