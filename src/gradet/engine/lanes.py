@@ -110,7 +110,7 @@ def pointer(typing: Any, memory: Any, index: Any) -> Any:
     """A pointer to an element of a contiguous array, or further along from a pointer."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _address(context, builder, memory, *args, context.get_data_type(memory.dtype))
+        return _address(context, builder, memory, args[0], args[1], context.get_data_type(memory.dtype))
 
     return types.CPointer(memory.dtype)(memory, types.intp), emit
 
@@ -132,7 +132,7 @@ def load(typing: Any, memory: Any, index: Any, count: Any) -> Any:
     vector = Vector(memory.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, memory, *args[:2], context.get_value_type(vector)), align=1)
+        return builder.load(_address(context, builder, memory, args[0], args[1], context.get_value_type(vector)), align=1)
 
     return vector(memory, types.intp, count), emit
 
@@ -140,7 +140,7 @@ def load(typing: Any, memory: Any, index: Any, count: Any) -> Any:
 @intrinsic
 def store(typing: Any, memory: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, memory, *args[:2], args[2].type), align=1)
+        builder.store(args[2], _address(context, builder, memory, args[0], args[1], args[2].type), align=1)
 
     return (types.void(memory, types.intp, vector), emit) if memory.dtype == vector.dtype else None
 

@@ -72,7 +72,7 @@ def _luma(colour: Lanes) -> Lanes:
 
 
 @inline
-def _packed(row: Pointer, x: int, channels: int) -> int:
+def _packed(row: Pointer, x: int, channels: int) -> np.int64:
     """A pixel of the caller's array as four uint16."""
     at, step = x * channels, channels >> 1
     return np.int64(row[at]) | np.int64(row[at + step]) << 16 | np.int64(row[at + 2 * step]) << 32

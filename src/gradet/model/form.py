@@ -32,7 +32,7 @@ def _require(holds: object, problem: str) -> None:
         raise ModelError(problem)
 
 
-def _number(name: str, value: Any, low: float, high: float, kind: type = Real) -> None:
+def _number(name: str, value: Any, low: float, high: float, kind: Any = Real) -> None:
     what = "a whole number" if kind is Integral else "a number"
     _require(isinstance(value, kind) and low <= value <= high, f"{name} must be {what} in {low}..{high}, not {value!r}")
 

@@ -1,0 +1,64 @@
+"""Random looks: the bad light, lenses and surroundings that a few examples do not show."""
+
+import numpy as np
+
+from gradet.engine.pyramid import HEIGHT, WIDTH
+from gradet.learn.examples import Examples
+from gradet.learn.render import GRAINS, plain_looks
+
+
+def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) -> np.ndarray:
+    """Changes of light, colour, focus and framing. `strength` scales how often the harsh ones are drawn."""
+    looks = plain_looks(count)
+
+    def sometimes(chance: float) -> np.ndarray:
+        return rng.random(count) < chance * strength
+
+    def uniform(low: float, high: float) -> np.ndarray:
+        return rng.uniform(low, high, count)
+
+    looks["blur"] = sometimes(0.4) * uniform(-0.15, 0.33)
+    looks["saturation"] = ~sometimes(0.3) * np.exp(rng.normal(-0.1, 0.3, count))
+    looks["tint"] = np.exp(rng.normal(0, 0.07, (count, 4)) * uniform(0, 2)[:, None])
+    looks["curve"] = rng.normal(0, 0.35, count).clip(-0.9, 0.9)
+    looks["slope"] = sometimes(0.4)[:, None] * rng.normal(0, 0.6, (count, 2))
+    direction = uniform(0, 2 * np.pi)
+    band = [uniform(-0.8, 0.8), np.exp(uniform(-2.3, 0.3)), np.exp(uniform(1, 3.5)), sometimes(0.3) * uniform(0.2, 0.88)]
+    looks["shadow"] = np.column_stack([np.cos(direction), np.sin(direction), *band])
+    looks["noise"], looks["grain"] = sometimes(0.35) * np.exp(uniform(0, 2.5)), rng.integers(GRAINS, size=count)
+    dark, hazy = sometimes(0.15), sometimes(0.18)
+    exposure = np.where(dark, np.exp(uniform(-3.2, -1)), np.exp(rng.normal(0, 0.25, count)))
+    looks["exposure"] = np.where(hazy, np.exp(uniform(-2.5, -0.3)), exposure)
+    looks["haze"] = hazy * uniform(0.1, 1) * 255 * (1 - looks["exposure"])
+    cut = rng.random((count, 4)) < 0.025 * strength
+    whole = sometimes(0.03)[:, None]  # an object that fills the frame
+    ends = np.where(whole, rng.uniform(0.28, 0.42, (count, 4)), np.where(cut, rng.uniform(0.1, 0.42, (count, 4)), 1))
+    looks["frame"] = ends * [-1, -1, 1, 1]
+    return looks
+
+
+def random_frames(rng: np.random.Generator, examples: Examples, count: int, size: tuple[int, int]) -> np.ndarray:
+    """Frames for patches of `size`, anywhere in the backgrounds."""
+    pictures = examples.backgrounds[0].picture + rng.integers(len(examples.backgrounds), size=count)
+    sides = examples.tables[pictures, 0][:, [WIDTH, HEIGHT]]
+    steps = np.maximum(sides.min(1) / max(size) * np.exp(rng.uniform(-3, -0.5, count)), 0.7)
+    angles = rng.integers(4, size=count) * 90
+    return np.column_stack([pictures, sides * rng.uniform(0.1, 0.9, (count, 2)), steps, steps, angles])
+
+
+def change_surroundings(
+    rng: np.random.Generator, looks: np.ndarray, others: np.ndarray, boxes: np.ndarray, swapped: float, hidden: float
+) -> None:
+    """Put some objects before the `others` frames, and hide part of some behind them.
+
+    `boxes` are the objects' centres and sides, as fractions of the patch.
+    """
+    count = len(looks)
+    swap, hide = rng.random(count) < swapped, rng.random(count) < hidden
+    looks["other"][swap | hide] = others[swap | hide]
+    halves = boxes[:, 2:] / 2 * rng.uniform(0.92, 1.15, (count, 1))
+    looks["kept"][swap] = np.column_stack([boxes[:, :2], halves, rng.uniform(0, 1.5, count).clip(0, 1)])[swap]
+    direction = rng.uniform(0, 2 * np.pi, count)
+    centres = boxes[:, :2] + np.column_stack([np.cos(direction), np.sin(direction)]) * boxes[:, 2:] * 0.55
+    halves = boxes[:, 2:] * rng.uniform(0.15, 0.45, (count, 2))
+    looks["hidden"][hide] = np.hstack([centres - halves, centres + halves])[hide]

@@ -1,0 +1,112 @@
+"""Training data in memory: a small chip around each object, and whole pictures as background."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from gradet.engine.pyramid import Pyramid
+from gradet.errors import LabelError
+from gradet.labels import Dataset, LabelledImage
+from gradet.learn.clutter import clutter
+from gradet.learn.progress import Progress
+
+CHIP_SIZE = 48  # no learner sees an object in more detail than this
+BACKGROUND_PIXELS = 600e6  # in all, which takes about 3.5 GB; larger collections are shrunk, then sampled
+_LEAST_BACKGROUND_PIXELS = 200e3  # for one picture
+_CLUTTER = 12
+
+
+class Background(NamedTuple):
+    """A picture that is background except at `boxes`: rows of centre x, centre y, width and height."""
+
+    picture: int
+    boxes: np.ndarray
+    ignored: np.ndarray
+    synthetic: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Object i is `boxes[i]` (centre x, centre y, width, height) in the chip `pyramids[i]`.
+
+    The backgrounds' pyramids follow the chips. `tables` stacks every pyramid's table, for the kernels.
+    `sizes` are the objects' sizes in their own pictures.
+    """
+
+    classes: tuple[str, ...]
+    keypoint_names: tuple[str, ...]
+    boxes: np.ndarray
+    labels: np.ndarray
+    keypoints: np.ndarray
+    sizes: np.ndarray
+    backgrounds: tuple[Background, ...]
+    pyramids: tuple[Pyramid, ...]
+    tables: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+
+def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generator, progress: Progress) -> Examples:
+    """Read every picture once. Those that are not exhaustively labelled give no background."""
+    if not any((~image.ignored).any() for image in dataset.images):
+        skipped = "".join(f"\n  {message}" for message in dataset.skipped[:5])
+        raise LabelError(f"the labels hold no usable box; draw one around at least one object{skipped}")
+    nothing = np.zeros((0, 4)), np.zeros(0, int), np.zeros(0, bool), np.zeros((0, len(dataset.keypoint_names), 2))
+    images = [*dataset.images, *(LabelledImage(path, *nothing) for path in backgrounds)]
+    # The user's own backgrounds come first, since they are there to fix false alarms.
+    whole = [n for n in rng.permutation(len(images)) if images[n].exhaustive]
+    whole = sorted(whole, key=lambda n: n < len(dataset.images))[: int(BACKGROUND_PIXELS / _LEAST_BACKGROUND_PIXELS)]
+    chosen, share = set(whole), BACKGROUND_PIXELS / max(len(whole), 1)
+
+    chips, objects, scenes, labelled = [], [], [], []
+    for number, image in enumerate(progress(images, "Reading pictures")):
+        if number not in chosen and image.ignored.all():
+            continue
+        pixels = image.read()
+        boxes = np.hstack([image.boxes[:, :2] + image.boxes[:, 2:], 2 * (image.boxes[:, 2:] - image.boxes[:, :2])]) / 2
+        for index in np.flatnonzero(~image.ignored):
+            chip, origin, scale = _chip(pixels, boxes[index], image.tile)
+            chips.append(Pyramid(chip))
+            box = np.r_[boxes[index, :2] - origin, boxes[index, 2:]] * np.tile(scale, 2)
+            points = (image.keypoints[index] - origin) * scale
+            objects.append((box, image.labels[index], points, math.sqrt(boxes[index, 2:].prod())))
+        if number in chosen:
+            pixels, scale = _shrunk(pixels, math.sqrt(share / math.prod(pixels.shape[:2])))
+            scenes.append(Pyramid(pixels, fine=len(whole) < 100 and pixels.size < 3e6))
+            labelled.append((boxes * np.tile(scale, 2), image.ignored, False))
+    for _ in range(_CLUTTER * (1 if whole else 4)):
+        scenes.append(Pyramid(clutter(rng), fine=True))
+        labelled.append((nothing[0], nothing[2], True))
+
+    boxes, labels, keypoints, sizes = (np.array(column) for column in zip(*objects, strict=True))
+    pyramids = (*chips, *scenes)
+    kept = tuple(Background(len(chips) + number, *parts) for number, parts in enumerate(labelled))
+    tables = np.stack([pyramid.table for pyramid in pyramids])
+    return Examples(dataset.classes, dataset.keypoint_names, boxes, labels, keypoints, sizes, kept, pyramids, tables)
+
+
+def _chip(pixels: np.ndarray, box: np.ndarray, tile: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pixels around a box, where they start in the picture, and by how much they were shrunk."""
+    low, high = np.zeros(2), np.array(pixels.shape[1::-1])
+    if tile:
+        low = (box[:2] // tile * tile).clip(0, high - 1)
+        high = np.minimum(low + tile, high)
+    half = box[2:] * 0.8 + box[2:].max() * 0.25
+    start = np.floor(box[:2] - half).clip(low, high - 1).astype(int)
+    end = np.ceil(box[:2] + half).clip(start + 1, high).astype(int)
+    chip, scale = _shrunk(pixels[start[1] : end[1], start[0] : end[0]].copy(), CHIP_SIZE / math.sqrt(box[2:].prod()))
+    return chip, start, scale
+
+
+def _shrunk(pixels: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
+    if factor >= 1:
+        return pixels, np.ones(2)
+    size = np.array(pixels.shape[1::-1])
+    width, height = np.maximum(np.rint(size * factor), 1).astype(int).tolist()
+    return np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling.HAMMING)), (width, height) / size

@@ -1,0 +1,62 @@
+"""Mine background: run a half-trained detector over the backgrounds, and keep what it wrongly finds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.pyramid import Pyramid
+from gradet.engine.search import Scope
+from gradet.engine.threads import cores, in_parallel
+from gradet.learn.examples import Background, Examples
+
+Finder = Callable[[Pyramid, Scope, np.ndarray], np.ndarray]  # candidates, given the turns to search at
+
+_VIEWS_AT_ONCE = 8
+_NEAR_MISS = 0.3  # a candidate that overlaps an object by more is neither object nor background
+
+
+def mine(
+    rng: np.random.Generator, examples: Examples, find: Finder, min_size: float, pixels: float, most_each: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """False alarms as rows of picture, x, y, width, height and angle, with their log-odds.
+
+    It searches about so many `pixels`. Each picture is first seen upright, and then at other scales and turns, where
+    it shows new clutter. No view gives more than `most_each` for every 100,000 pixels.
+    """
+    views: list[tuple[Background, float, float, int]] = []
+    while pixels > 0:
+        again = bool(views)
+        for index in rng.permutation(len(examples.backgrounds)):
+            background = examples.backgrounds[index]
+            pyramid = examples.pyramids[background.picture]
+            turn = rng.choice([0, 0, 90, 180, -90]) + rng.choice([0, 1]) * rng.normal(0, 12) if again else 0
+            views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), turn, rng.integers(1 << 62)))
+            if (pixels := pixels - pyramid.width * pyramid.height - 2e4) <= 0:
+                break
+
+    def search(view: tuple[Background, float, float, int]) -> np.ndarray:
+        background, size, turn, seed = view
+        pyramid = examples.pyramids[background.picture]
+        found = find(pyramid, Scope(size, rotation=180 * bool(turn)), np.array([turn], float))
+        most = int(most_each * max(pyramid.width * pyramid.height / 1e5, 1))
+        if len(found) > most:
+            found = found[np.random.default_rng(seed).choice(len(found), most, replace=False)]
+        found = found[is_background(found[:, [X, Y, WIDTH, HEIGHT]], background)]
+        return np.column_stack([np.full(len(found), background.picture), found[:, [X, Y, WIDTH, HEIGHT, ANGLE, LOG_ODDS]]])
+
+    def job(index: int) -> np.ndarray:
+        return np.vstack([search(view) for view in views[index * _VIEWS_AT_ONCE :][:_VIEWS_AT_ONCE]])
+
+    rows = np.vstack(in_parallel(job, -(-len(views) // _VIEWS_AT_ONCE), cores()))
+    return rows[:, :-1], rows[:, -1]
+
+
+def is_background(boxes: np.ndarray, background: Background) -> np.ndarray:
+    """Which boxes (centres and sides) frame no labelled object, and lie mostly outside every ignored box."""
+    ours, theirs = boxes[:, None], background.boxes
+    low = np.maximum(ours[..., :2] - ours[..., 2:] / 2, theirs[:, :2] - theirs[:, 2:] / 2)
+    shared = (np.minimum(ours[..., :2] + ours[..., 2:] / 2, theirs[:, :2] + theirs[:, 2:] / 2) - low).clip(0).prod(2)
+    area = ours[..., 2] * ours[..., 3]
+    union = area + theirs[:, 2] * theirs[:, 3] - shared
+    return ~((shared > _NEAR_MISS * union) | (background.ignored & (shared > 0.5 * area))).any(1)

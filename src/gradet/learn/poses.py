@@ -1,0 +1,67 @@
+"""Candidate boxes near the examples, as a search would propose them, and the corrections that they need."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradet.learn.examples import Examples
+
+
+class Jitter(NamedTuple):
+    """Standard deviations: of the shift as a fraction of the box, of the logs of size and shape, and of degrees."""
+
+    shift: float
+    scale: float
+    stretch: float
+    turn: float
+
+
+class Poses(NamedTuple):
+    """`boxes` are rows of picture, centre x, centre y, width (negative if mirrored), height and angle.
+
+    The rest tell where each object lies in its candidate's box, whose sides count as 1.
+    """
+
+    boxes: np.ndarray
+    objects: np.ndarray  # centre x, centre y, width, height
+    angles: np.ndarray
+    keypoints: np.ndarray
+
+
+def near(
+    rng: np.random.Generator,
+    examples: Examples,
+    chosen: np.ndarray,
+    aspects: np.ndarray,
+    jitter: Jitter,
+    mirrored: np.ndarray,
+) -> Poses:
+    """A candidate for each `chosen` example, of about its size and of the given ratio of width to height."""
+    count, truth = len(chosen), examples.boxes[chosen]
+    noise = rng.normal(0, 1, (count, 5)).clip(-2.3, 2.3)
+    size = np.sqrt(truth[:, 2] * truth[:, 3]) * np.exp(noise[:, 2] * jitter.scale)
+    shape = np.sqrt(aspects * np.exp(noise[:, 3] * jitter.stretch))
+    sides = np.column_stack([size * shape * np.where(mirrored, -1, 1), size / shape])
+    # Most objects stand nearly upright, but some lean far. A long one sweeps out of its box sooner.
+    lean = np.where(rng.random(count) < 0.25, rng.uniform(-3.2, 3.2, count), noise[:, 4] * 0.8)
+    angles = lean * jitter.turn * np.minimum(1.5 / np.maximum(shape, 1 / shape), 1)
+    centres = truth[:, :2] + noise[:, :2] * jitter.shift * np.abs(sides)
+
+    x, y = np.moveaxis(np.concatenate([truth[:, None, :2], examples.keypoints[chosen]], 1) - centres[:, None], 2, 0)
+    cos, sin = np.cos(np.radians(angles))[:, None], np.sin(np.radians(angles))[:, None]
+    points = np.dstack([x * cos - y * sin, y * cos + x * sin]) / sides[:, None]
+    objects = np.hstack([points[:, 0], truth[:, 2:] / np.abs(sides)])
+    boxes = np.column_stack([chosen, centres, sides, angles])
+    return Poses(boxes, objects, np.where(mirrored, angles, -angles), points[:, 1:])
+
+
+def frames_of(boxes: np.ndarray, pixels: tuple[float, float]) -> np.ndarray:
+    """Frames in which each box is so many pixels wide and high."""
+    return boxes / [1, 1, 1, *pixels, 1]
+
+
+def overlap_with_candidate(objects: np.ndarray) -> np.ndarray:
+    """Intersection over union of `Poses.objects` with their candidates."""
+    centres, halves = objects[:, :2], objects[:, 2:] / 2
+    shared = (np.minimum(centres + halves, 0.5) - np.maximum(centres - halves, -0.5)).clip(0).prod(1)
+    return shared / (1 + objects[:, 2] * objects[:, 3] - shared)

@@ -1,0 +1,150 @@
+"""Learn the verified method's sieve: cumulative stages, each against the background that got through the last."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gradet.engine.planes import BLOCK_ROWS, support
+from gradet.engine.pyramid import Pyramid
+from gradet.engine.scan import LENIENT_OCTAVES, scan
+from gradet.engine.search import Engine, Scope
+from gradet.learn.arrangements import Samples, fit_log_odds, grow
+from gradet.learn.augment import change_surroundings, random_frames, random_looks
+from gradet.learn.mining import mine
+from gradet.learn.plan import Plan, Shape
+from gradet.learn.poses import Jitter, frames_of, near
+from gradet.learn.render import render_greys
+from gradet.learn.windows import WindowTests
+from gradet.model import Cell, Model, Plane, RatioPlane, Stage
+
+ARRANGEMENT_SIZE = 4
+MARGIN = 1.5  # pixels of surroundings in a window
+JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, turn=6.0)  # the nearest window is never far off
+STRENGTH = 0.6
+_CHUNK = 4096
+
+
+def both_ways(region: tuple[int, int], x: int, y: int, margin: float) -> list[Plane]:
+    return [RatioPlane(region, region, (x, y), margin), RatioPlane(region, region, (-x, -y), margin)]
+
+
+PLANES: tuple[Plane, ...] = tuple(
+    plane
+    for region, x, y in (((1, 1), 1, 0), ((1, 1), 0, 1), ((1, 1), 2, 0), ((1, 1), 0, 2), ((1, 1), 1, 1), ((1, 1), 1, -1), ((2,2),3,0), ((2,2),0,3))
+    for plane in both_ways(region, x, y, 0.5)
+)
+
+
+class Rung(NamedTuple):
+    """A stage to learn: its new arrangements, and the share of all windows left after it, small and large."""
+
+    arrangements: int
+    strict: float
+    lenient: float
+
+
+def learn_sieve(plan: Plan) -> Model:
+    """One cell for each shape of box. Several shapes hang from one root, which they all share."""
+    shapes, ladder = plan.shapes, [Rung(*rung) for rung in plan.effort.ladder]
+    if len(shapes) == 1:
+        return _model(plan, [_learn_cell(plan, shapes, ladder, None)])
+    root = _learn_cell(plan, shapes, [ladder[0]._replace(strict=0.1, lenient=0.3)], None)
+    # The shapes split the candidates that the verifier has time for.
+    shared = [Rung(count, strict / len(shapes) ** 0.5, lenient / len(shapes) ** 0.5) for count, strict, lenient in ladder]
+    return _model(plan, [replace(root, children=tuple(_learn_cell(plan, [shape], shared, root) for shape in shapes))])
+
+
+def _model(plan: Plan, cells: Sequence[Cell]) -> Model:
+    size = max(math.sqrt(math.prod(shape.box)) for shape in plan.shapes)
+    return Model(plan.examples.classes, PLANES, tuple(cells), size, min_size=plan.min_size, method="verified")
+
+
+def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], parent: Cell | None) -> Cell:
+    rng, examples, effort = plan.rng, plan.examples, plan.effort
+    box = max(shape.box[0] for shape in shapes), max(shape.box[1] for shape in shapes)
+    window = 2 * round(box[0] / 2 + MARGIN), 2 * round(box[1] / 2 + MARGIN)
+    tests = WindowTests(PLANES, window, border=4)
+    numbered, allowed = _number_tests(tests)
+
+    def sampled(frames: np.ndarray, looks: np.ndarray | None = None) -> np.ndarray:
+        parts = [np.s_[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK)]
+        greys = (render_greys(examples.tables, frames[p], None if looks is None else looks[p], tests.size) for p in parts)
+        return np.concatenate([tests.packed(part) for part in greys])
+
+    def mined(cell: Cell, rate: float) -> Samples:
+        engine = Engine(_model(plan, [replace(parent, children=(cell,)) if parent else cell]))
+
+        def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
+            return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step(scope), False)
+
+        pixels = max(effort.windows / rate, effort.mined_pixels / 8)
+        boxes, _ = mine(rng, examples, find, plan.min_size, pixels, math.ceil(1.5e5 * effort.windows / pixels))
+        boxes = boxes[rng.permutation(len(boxes))[: effort.windows]]
+        if len(boxes) < 100:  # the backgrounds are too plain to fool it
+            return Samples(sampled(random_frames(rng, examples, effort.windows, tests.size)))
+        boxes[:, 3] *= rng.choice([-1, 1], len(boxes)) if rate == 1 else 1
+        return Samples(sampled(frames_of(boxes, box)))
+
+    objects = Samples(np.concatenate([sampled(*_object_windows(plan, shape, len(shapes), tests.size)) for shape in shapes]))
+    label = int(np.bincount(examples.labels[shapes[0].members]).argmax())
+    cell = Cell(window, box, (Stage.of([[(0, 0, 0, False)]], 0),), label=label)
+    # A fair sample of the windows that reach this cell tells what share each threshold lets through.
+    census, reaching = mined(cell, 1.0), 0.1 if parent else 1.0
+    background, stages = census, []
+    strict = lenient = np.ones(len(census), bool)
+    chosen, weights = np.zeros((0, ARRANGEMENT_SIZE), int), np.zeros(0, int)
+    for index, rung in enumerate(plan.progress(ladder, "Learning the sieve")):
+        if index:
+            background = mined(cell, ladder[index - 1].strict)
+            background.add(chosen, weights)
+        start = len(chosen)
+        for _ in range(rung.arrangements):
+            arrangement, weight = grow(rng, objects, background, allowed, ARRANGEMENT_SIZE, effort.draws)
+            chosen, weights = np.vstack([chosen, arrangement]), np.append(weights, weight)
+            objects.add(chosen[-1:], weights[-1:])
+            background.add(chosen[-1:], weights[-1:])
+        if index:
+            census.add(chosen[start:], weights[start:])
+        high = _threshold(census.counts[strict], rung.strict / reaching * len(census), objects.counts)
+        low = min(_threshold(census.counts[lenient], rung.lenient / reaching**0.5 * len(census), objects.counts), high)
+        strict, lenient = strict & (census.counts >= high), lenient & (census.counts >= low)
+        stages.append(Stage.of(numbered[chosen[start:]], high, weights[start:], index > 0, (high - low) / LENIENT_OCTAVES))
+        cell = replace(cell, stages=tuple(stages), calibration=fit_log_odds(objects.counts, background.counts))
+        if DEBUG: print(index, len(objects), len(background), high, low, (objects.counts>=high).mean().round(3), (objects.counts>=low).mean().round(3), cell.calibration, (weights>0).mean())
+        objects.keep(objects.counts >= low)
+    return cell
+
+DEBUG=False
+
+def _threshold(background: np.ndarray, passing: float, objects: np.ndarray) -> int:
+    """The count that about `passing` of the background reach, but never one that most objects miss."""
+    ranked = np.sort(background)[::-1]
+    count = ranked[int(passing)] + 1 if passing < len(ranked) else ranked.min(initial=objects.min())
+    return int(min(count, np.median(objects)))
+
+
+def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    rng, count = plan.rng, plan.effort.windows // shapes
+    chosen, mirrored = plan.draw(count, shape.members)
+    jitter = JITTER._replace(stretch=JITTER.stretch + plan.effort.distortion)
+    poses = near(rng, plan.examples, chosen, np.full(count, shape.box[0] / shape.box[1]), jitter, mirrored)
+    looks, others = random_looks(rng, count, STRENGTH), random_frames(rng, plan.examples, count, size)
+    scale = np.divide(shape.box, size)
+    looks["frame"] *= np.tile(scale * 1.5, 2)
+    looks["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does
+    change_surroundings(rng, looks, others, poses.objects * np.tile(scale, 2), plan.effort.swapped, plan.effort.hidden / 2)
+    return frames_of(poses.boxes, shape.box), looks
+
+
+def _number_tests(tests: WindowTests) -> tuple[np.ndarray, np.ndarray]:
+    """The row of Test for each of Samples' test numbers, and whether its regions lie in the window."""
+    length = math.prod(tests.shape)
+    negated, bit, byte = np.indices((2, 8, length + -length % 32)).reshape(3, -1)
+    plane, band, x = np.unravel_index(np.minimum(byte, length - 1), tests.shape)
+    y = band * BLOCK_ROWS + bit
+    left, top, right, bottom = np.array([support(kind, with_contrast=False) for kind in tests.planes])[plane].T
+    inside = (x + left >= 0) & (y + top >= 0) & (x + right <= tests.window[0]) & (y + bottom <= tests.window[1])
+    return np.column_stack([plane, x, y, negated]), inside & (byte < length)
