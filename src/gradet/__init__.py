@@ -8,6 +8,7 @@ from gradet.errors import GradetError, ImageError, LabelError, ModelError
 if TYPE_CHECKING:
     from gradet.detections import Detection, Detections
     from gradet.detector import Detector, load
+    from gradet.learn.train import train
     from gradet.tasks.detect import detect_files
     from gradet.tasks.evaluate import evaluate
 
@@ -22,6 +23,7 @@ __all__ = [
     "detect_files",
     "evaluate",
     "load",
+    "train",
 ]
 
 # Each name is imported on first use, so that a program pays only for what it calls.
@@ -32,6 +34,7 @@ _HOMES = {
     "detect_files": "tasks.detect",
     "evaluate": "tasks.evaluate",
     "load": "detector",
+    "train": "learn.train",
 }
 
 if not TYPE_CHECKING:

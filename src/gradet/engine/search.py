@@ -72,17 +72,22 @@ class Engine:
 
         Jobs do not depend on `threads`, and are joined in order, so neither does the result.
         """
-        found = self.propose(pyramid, scope, threads, turns)
+        found = self.verified(pyramid, scope, threads, turns)
         if not self.nets:
             return merge(found, -math.inf, _ONE_OBJECT, _PART)
-        for index in range(1, len(self.nets)):
-            found = merge(found, self.model.verifiers[index - 1].threshold, _NEAR_COPY)
-            found = self._verify(index, pyramid, found, scope, threads)
         # A second look, at the corrected box, both sharpens the box and checks the score.
         first = merge(found, self.model.verifiers[-1].threshold, _ONE_OBJECT)
         second = self._verify(-1, pyramid, first, scope, threads)
         second[:, LOG_ODDS] = (first[:, LOG_ODDS] + second[:, LOG_ODDS]) / 2
         return merge(second, -math.inf, _ONE_OBJECT, _PART)
+
+    def verified(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
+        """Every candidate that reaches the last verifier, as it scores and corrects them."""
+        found = self.propose(pyramid, scope, threads, turns)
+        for index in range(1, len(self.nets)):
+            found = merge(found, self.model.verifiers[index - 1].threshold, _NEAR_COPY)
+            found = self._verify(index, pyramid, found, scope, threads)
+        return found
 
     def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
         """The sieve's local maxima, as the first verifier, if any, scores and corrects them."""

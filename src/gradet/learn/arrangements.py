@@ -50,7 +50,7 @@ class Samples:
         return ends.searchsorted((np.arange(count) + rng.random()) * (ends[-1] / count)).clip(max=len(self) - 1)
 
 
-def fit_log_odds(objects: np.ndarray, background: np.ndarray, max_slope: float = _MAX_SLOPE) -> tuple[float, float]:
+def fit_log_odds(objects: np.ndarray, background: np.ndarray) -> tuple[float, float]:
     """The slope and intercept of a logistic fit to two sets of counts, given equal weight."""
     low, high = min(objects.min(), background.min()), max(objects.max(), background.max())
     on, off = (np.bincount(c - low, minlength=high - low + 1) / len(c) for c in (objects, background))
@@ -60,7 +60,7 @@ def fit_log_odds(objects: np.ndarray, background: np.ndarray, max_slope: float =
     for _ in range(8):
         chance = 0.5 + 0.5 * np.tanh((slope * values + intercept) / 2)
         error, curvature = (on + off) * chance - on, (on + off) * chance * (1 - chance)
-        slope = min(max(slope - error @ values / (curvature @ values**2 + 1e-3), 0.01), max_slope)
+        slope = min(max(slope - error @ values / (curvature @ values**2 + 1e-3), 0.01), _MAX_SLOPE)
         intercept -= error.sum() / (curvature.sum() + 1e-4)
     return slope, intercept - slope * middle
 

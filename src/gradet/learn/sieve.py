@@ -113,7 +113,7 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
         strict, lenient = strict & (census.counts >= high), lenient & (census.counts >= low)
         stages.append(Stage.of(numbered[chosen[start:]], high, weights[start:], index > 0, (high - low) / LENIENT_OCTAVES))
         cell = replace(cell, stages=tuple(stages), calibration=fit_log_odds(objects.counts, background.counts))
-        if DEBUG: print(index, len(objects), len(background), high, low, (objects.counts>=high).mean().round(3), (objects.counts>=low).mean().round(3), cell.calibration, (weights>0).mean())
+        if DEBUG and index==len(ladder)-1: print("strict",(objects.counts>=high).sum()/effort.windows,"lenient",(objects.counts>=low).sum()/effort.windows,round(cell.calibration[0],2),end=" ")
         objects.keep(objects.counts >= low)
     return cell
 
