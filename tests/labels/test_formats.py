@@ -154,6 +154,13 @@ def test_labelme_circles_points_and_embedded_pictures(tmp_path):
     assert image.read().shape == (48, 64, 3)
 
 
+@pytest.mark.parametrize("cells", ["4,5;6;1.240;1.036,25", "4.5;6;1,240;1,036.25", "4,5;6;1\xa0240;1036,250"])
+def test_a_tables_own_numbers_show_which_mark_is_its_decimal(cells, tmp_path):
+    picture(tmp_path / "a.png", size=(1300, 1100))
+    (tmp_path / "a.csv").write_text(f"file;xmin;ymin;xmax;ymax\na.png;{cells}", encoding="utf-8")
+    assert read_labels(tmp_path / "a.csv").images[0].boxes.tolist() == [[4.5, 6, 1240, 1036.25]]
+
+
 def test_spellings_of_a_class_are_one_class(tmp_path):
     dataset = read_labels(lay_out(tmp_path, {"a.csv": CSV.replace("dog", "Cat ")}))
     assert dataset.classes == ("cat",) and "'Cat'" in dataset.notes[0]
@@ -193,6 +200,7 @@ def test_boxes_land_on_the_object_whichever_way_the_tool_saw_the_photo(orientati
         ({"a.csv": CSV.partition("\n")[2]}, "corners or sizes"),
         ({"a.csv": "file,x,y,w,h\nb.png,.5,.5,.2,.2"}, "corner or its centre"),
         ({"a.csv": 'file,x,y,w,h\nb.png,"1,234",5,9,9'}, "thousands"),
+        ({"a.csv": "file;x;y;w;h\nb.png;1.234;5;9;9"}, "thousands"),
         ({"a.csv": "file,x,y,w,h\nb.png,1,5,5,9,9"}, "line 2, has more cells"),
         ({"a.csv": "file,x,y,w,h,X\nb.png,1,5,5,9,9"}, "two columns"),
         ({"a.csv": CSV.replace("24", "")}, "line 2.*not a number"),

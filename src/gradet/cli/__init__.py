@@ -75,8 +75,10 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     """The program's entry point."""
-    # Importing Numba makes some 100,000 lasting objects, which the collector would go through again and again.
-    gc.set_threshold(200_000)
+    # Importing Numba makes some 100,000 lasting objects, which full collections would go through again and again.
+    gc.set_threshold(2000, 10, 100)
+    # Pillow then reuses its memory. Fresh pages for each picture cost a third of the time of reading it.
+    os.environ.setdefault("PILLOW_BLOCKS_MAX", "6")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])

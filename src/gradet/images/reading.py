@@ -6,8 +6,9 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -67,7 +68,14 @@ def read_size(source: StrPath | bytes) -> tuple[int, int, int]:
 def open_image(source: StrPath | bytes, name: str | None = None) -> Iterator[ImageFile.ImageFile]:
     """Open a file with Pillow, lazily and within the pixel limit. Any failure to decode becomes an ImageError."""
     name = name or _name(source)
-    with _explained(name), Path(source).open("rb") if _is_path(source) else io.BytesIO(source) as file:  # type: ignore[arg-type]
+    with _explained(name), ExitStack() as stack:
+        file: BinaryIO = (
+            stack.enter_context(Path(source).open("rb"))
+            if isinstance(source, str | os.PathLike)
+            else io.BytesIO(source)
+        )
+        if not file.seekable():  # a pipe
+            file = io.BytesIO(file.read())
         head = file.read(32)
         if not head:
             raise ImageError(f"{name} is empty; copy or download it again")
@@ -76,6 +84,8 @@ def open_image(source: StrPath | bytes, name: str | None = None) -> Iterator[Ima
         # Pillow warns of large pictures, which have their own limit here, and of harmless flaws in metadata.
         with _warnings_lock, warnings.catch_warnings(action="ignore"):
             image = Image.open(file)
+        if image.format == "EPS":  # a program, which Pillow would hand to Ghostscript
+            raise Image.UnidentifiedImageError
         _check_size(image.size, name)
         yield image
 
@@ -90,12 +100,8 @@ def orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _name(source: object) -> str:
-    return str(source) if _is_path(source) else "the image data"
+    return str(source) if isinstance(source, str | os.PathLike) else "the image data"
 
 
 def _check_size(size: tuple[int, ...], name: str) -> None:

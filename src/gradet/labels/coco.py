@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from gradet.errors import LabelError
 from gradet.files import relative_name
-from gradet.labels.entries import Box, Entry, enclosing, from_xywh, is_yes, stated_size
+from gradet.labels.entries import Box, Entry, class_name, enclosing, from_xywh, is_yes, stated_size
 from gradet.labels.locating import Locator
 
 
@@ -32,7 +32,9 @@ def read(path: Path, document: dict, locator: Locator) -> list[Entry]:
             key, table = ("image_id", "images") if entry is None else ("category_id", "categories")
             raise LabelError(f"{path}: an annotation has {key} {annotation[key]}, which is not in {table}; add it")
         ignored = is_yes(annotation.get("iscrowd")) or is_yes(annotation.get("ignore"))
-        entry.boxes.append(Box(_edges(annotation), str(category["name"]), ignored, _keypoints(annotation, category)))
+        entry.boxes.append(
+            Box(_edges(annotation), class_name(category["name"]), ignored, _keypoints(annotation, category))
+        )
     return list(entries.values())
 
 

@@ -78,12 +78,15 @@ def _unify_spellings(entries: list[Entry], notes: list[str]) -> None:
     usual: dict[str, str] = {}
     renamed = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label.swapcase())):
-        tidy = unicodedata.normalize("NFC", " ".join(label.split())) or UNNAMED
-        name = usual.setdefault(tidy.casefold() if len(tidy) > 1 else tidy, tidy)
+        tidy = unicodedata.normalize("NFC", " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", label).split())) or UNNAMED
+        key = unicodedata.normalize("NFKC", tidy).casefold().removesuffix(".") if len(tidy) > 1 else tidy
+        name = usual.setdefault(key, tidy)
         if name != label:
             renamed[label] = name
         if name != tidy:
             notes.append(f"the class {tidy!r} is taken to be {name!r}")
+    if UNNAMED in usual.values() and len(usual) > 1:
+        notes.append(f"boxes with no class name form a class of their own, {UNNAMED!r}; name them if that is wrong")
     for entry in entries if renamed else ():
         entry.boxes = [box._replace(label=renamed.get(box.label, box.label)) for box in entry.boxes]
 

@@ -52,6 +52,11 @@ def enclosing(points: Iterable[Sequence[float]]) -> tuple[float, float, float, f
     return min(xs), min(ys), max(xs), max(ys)
 
 
+def class_name(value: object) -> str:
+    """A class's name from a JSON value, which may be a number or null."""
+    return UNNAMED if value is None else str(value)
+
+
 def is_yes(flag: object) -> bool:
     """A flag as any tool or person spells it."""
     spelling = str(flag).strip().lower()

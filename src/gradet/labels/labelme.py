@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gradet.files import relative_name
-from gradet.labels.entries import Box, Entry, enclosing, is_yes, stated_size
+from gradet.labels.entries import Box, Entry, class_name, enclosing, is_yes, stated_size
 from gradet.labels.folder import LabelFolder
 from gradet.labels.locating import Locator
 
@@ -62,7 +62,7 @@ def _box(shape: dict) -> Box:
         points = [(x - radius, y - radius), (x + radius, y + radius)]
     flags = shape.get("flags") or {}
     marks = (flags.get("ignore"), flags.get("difficult"), shape.get("difficult"), shape["label"] == "__ignore__")
-    return Box(enclosing(points), str(shape["label"]), any(map(is_yes, marks)), {})
+    return Box(enclosing(points), class_name(shape["label"]), any(map(is_yes, marks)), {})
 
 
 def _attach(point: dict, boxes: list[Box], groups: list[int | None]) -> None:

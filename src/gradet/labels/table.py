@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,7 +37,7 @@ _LAYOUTS = [
     ("x", "y", "width", "height"),
 ]
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_EITHER_MARK = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def as_text(cell: str) -> str:
@@ -47,14 +48,12 @@ def as_text(cell: str) -> str:
 def read(path: Path, locator: Locator) -> list[Entry]:
     """The entries of a table with a row for each box. A row without a box names a background picture."""
     try:
-        rows, layout = _rows(path)
+        rows, layout, delimiter = _rows(path)
     except csv.Error as error:
         raise ValueError(f"{error}; check its quotation marks") from None
-    commas = [row[key] for _, row in rows for key in layout if "," in row[key]]
-    if commas and all(map(_THOUSANDS.fullmatch, commas)):
-        raise LabelError(f"{path}: {commas[0]} may hold a decimal or a thousands comma; use points for decimals only")
+    decimal = _decimal_mark(path, [row[key] for _, row in rows for key in layout], delimiter)
     entries: dict[str, Entry] = {}
-    boxes = []
+    boxes, named = [], any(row.get("label") for _, row in rows)
     for number, row in rows:
         with blaming(f"{path}, line {number},"):
             if not (name := _from_text(row["file"])):
@@ -62,10 +61,12 @@ def read(path: Path, locator: Locator) -> list[Entry]:
             if name not in entries:
                 entries[name] = Entry(locator.picture(name, path), path, size=_size(row))
             if any(row[key] for key in layout):
-                if row.get("label") == "" and any(other["label"] for _, other in rows[:100]):
+                if named and not row["label"]:
                     raise ValueError("it names no class; fill in every row")
                 label = _from_text(row.get("label") or UNNAMED)
-                boxes.append((entries[name], [_number(row[key]) for key in layout], label, is_yes(row.get("ignored"))))
+                boxes.append(
+                    (entries[name], [_number(row[key], decimal) for key in layout], label, is_yes(row.get("ignored")))
+                )
     fractions = all(abs(value) < 1.5 for _, values, _, _ in boxes for value in values)
     if boxes and fractions and layout[0] == "x":
         raise LabelError(f"{path}: x and y may be a box's corner or its centre; call them left and top, or cx and cy")
@@ -76,8 +77,8 @@ def read(path: Path, locator: Locator) -> list[Entry]:
     return list(entries.values())
 
 
-def _rows(path: Path) -> tuple[list[tuple[int, dict[str, str]]], tuple[str, ...]]:
-    """The numbered rows under the header, by what their columns mean, and the four columns that give a box."""
+def _rows(path: Path) -> tuple[list[tuple[int, dict[str, str]]], tuple[str, ...], str]:
+    """The numbered rows under the header, by what their columns mean; the four columns of a box; the delimiter."""
     text = path.read_text(encoding="utf-8-sig")
     for delimiter in ",;\t| ":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -87,7 +88,7 @@ def _rows(path: Path) -> tuple[list[tuple[int, dict[str, str]]], tuple[str, ...]
             if layout and "x3" not in columns:
                 _check_unique(path, header, columns)
                 numbered = ((reader.line_num, cells) for cells in reader if cells != header)
-                return list(_body(path, numbered, columns, len(header))), layout
+                return list(_body(path, numbered, columns, len(header))), layout, delimiter
             if reader.line_num > 30:
                 break
     raise LabelError(
@@ -134,12 +135,28 @@ def _check_unique(path: Path, header: list[str], columns: dict[str, int]) -> Non
 
 def _size(row: dict[str, str]) -> tuple[float, float] | None:
     # Beside corners, `width` and `height` are the picture's in some files and the box's in others, so are not used.
-    return stated_size(*(_number(row.get(key) or "0") for key in ("image_width", "image_height")))
+    sides = (row.get(key, "") for key in ("image_width", "image_height"))
+    return stated_size(*(_number(re.sub(r"[.,](?=\d{3}$)", "", side) or "0", ".") for side in sides))
 
 
-def _number(cell: str) -> float:
+def _decimal_mark(path: Path, cells: list[str], delimiter: str) -> str:
+    """The point or the comma, as shown by the numbers that can be read in only one way."""
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    marks = {max(",.", key=cell.rfind) for cell in marked if not _EITHER_MARK.fullmatch(cell)}
+    doubtful = [cell for cell in marked if _EITHER_MARK.fullmatch(cell) and ("," in cell or delimiter == ";")]
+    if doubtful and len(marks) != 1:
+        raise LabelError(
+            f"{path}: {doubtful[0]} may have a decimal or a thousands mark; "
+            "save numbers without thousands marks, and with at most two decimals"
+        )
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def _number(cell: str, decimal: str) -> float:
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").removeprefix("'").removesuffix("px")
+    thousands = {".": ",", ",": "."}.get(decimal, "")
     try:
-        return float(cell.replace(",", ".").replace("−", "-").removeprefix("'").removesuffix("px"))
+        return float(re.sub(rf"(?<=\d)[ '{thousands}](?=\d{{3}}\b)", "", text).replace(",", "."))
     except ValueError:
         raise ValueError(f"{cell!r} is not a number; give all four of a box's values, or none") from None
 

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import yaml
@@ -172,15 +172,15 @@ def _find_place(path: Path, settings: dict, place: str) -> Path:
     parts = Path(place.strip().replace("\\", "/")).parts
     bases = (path.parent / settings.get("path", "").replace("\\", "/"), path.parent)
     for start in range(len(parts) or 1):
+        if start and parts[start:] == ("images",) and parts[start - 1] in ("train", "val", "valid", "test"):
+            break  # which would be another split, or all of them
         for base in bases:
             if (found := base.joinpath(*parts[start:])).exists():
                 return found
-        if parts[start : start + 1] == (parts[-2:-1] or None) and parts[start] != "..":
-            break  # a bare `images` would be every split at once
     raise LabelError(f"{path}: the folder {place} is missing; give its path from {path.parent.resolve()}")
 
 
-def _pictures(place: Path) -> Iterator[Path]:
+def _pictures(place: Path) -> list[Path]:
     if place.is_file():
         locator = Locator()
         found = [locator.picture(line, place) for _, line in numbered_lines(place)]
@@ -188,7 +188,7 @@ def _pictures(place: Path) -> Iterator[Path]:
         found = [Path(name) for name in walk(os.fspath(place), is_image_name)]
     if not found:
         raise LabelError(f"{place} holds no pictures; check the paths in the data.yaml")
-    yield from found
+    return found
 
 
 def _entry(picture: Path, file: Path, settings: dict) -> Entry:

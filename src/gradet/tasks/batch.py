@@ -20,7 +20,12 @@ Job = Callable[[Input], Any]
 
 _CHUNK_SECONDS = 0.15  # long beside an executor's cost for a task, short beside a user's patience
 _CHUNK_FILES = 128
-_STOPPING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # no fault of the file, and the next would fail alike
+_STOPPING = (
+    errno.ENOSPC,
+    errno.EDQUOT,
+    errno.EFBIG,
+    errno.EROFS,
+)  # no fault of the file, and the next would fail alike
 
 
 class Outcome(NamedTuple):

@@ -151,6 +151,7 @@ def _prepare_output(path: Path | None, format: Format, inputs: Inputs, detector:
     if format in FOLDER_FORMATS:
         if path is None or inputs.remote:
             raise GradetError(f"{format} labels are a file for each local picture; name a folder with --output")
+        inputs.protect(path / f"{inputs.stem(item)}.json" for item in inputs if not item.fault)
         if format == "yolo":
             from gradet.labels import yolo
 

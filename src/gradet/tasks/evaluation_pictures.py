@@ -93,9 +93,10 @@ def plot(evaluation: "Evaluation", path: StrPath) -> None:
 
 def _tile(mistake: Mistake, threshold: float) -> Image.Image:
     picture, box = mistake.picture, mistake.box
-    side = max(16, round(1.8 * (box[2:] - box[:2]).max()))
+    whole, extent = picture.truth.read(), (box[2:] - box[:2]).max()
+    side = max(16, round(np.clip(max(whole.shape), 1.1 * extent, 1.8 * extent)))
     left, top = ((box[:2] + box[2:] - side) / 2).round().astype(int).tolist()
-    pixels = picture.truth.read()[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
+    pixels = whole[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
     tile, zoom = Image.new("RGB", (_TILE, _TILE), "#dddddd"), _TILE / side
     if pixels.size:
         size = max(1, round(pixels.shape[1] * zoom)), max(1, round(pixels.shape[0] * zoom))
