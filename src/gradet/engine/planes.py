@@ -16,10 +16,10 @@ from gradet.model import EdgePlane, Plane
 BLOCK_COLUMNS, BLOCK_ROWS = 32, 8
 CONTRAST = 8  # local contrast is the mean difference between neighbours in a square of this side
 
-# Columns of the plane table. For a ratio, FIRST and SECOND locate the two means. For an edge, they are the steps
-# across and along it. TRUE and FALSE locate the plane and its negation, or are -1.
-_BEATS, _FIRST, _SECOND, _CONTRAST, _MARGIN, _FLOAT_X, _FLOAT_Y, _TRUE, _FALSE = range(9)
-_GREY, _SPARE, _CONTRASTS, _MEANS = range(4)  # the images in the `greys` buffer
+# Columns of the plane table. For a ratio, FIRST, SECOND and MARGIN (or -1) locate what it compares. For an edge,
+# FIRST and SECOND are the steps across and along it. TRUE and FALSE locate the plane and its negation, or are -1.
+_BEATS, _FIRST, _SECOND, _MARGIN, _FLOAT_X, _FLOAT_Y, _TRUE, _FALSE = range(8)
+_GREY, _SPARE, _MEANS = range(3)  # the images in the `greys` buffer; those of margins follow the means
 
 
 class PlaneLayout(NamedTuple):
@@ -27,6 +27,7 @@ class PlaneLayout(NamedTuple):
 
     table: np.ndarray
     regions: np.ndarray  # the width and height of each image of means
+    margins: np.ndarray  # for each image of margins, its factor on the local contrast, in 16384ths
     stride: int
     grey_pitch: int
     grey_area: int
@@ -79,6 +80,7 @@ def lay_out_planes(
     sizes = {size for plane in planes if not isinstance(plane, EdgePlane) for size in (plane.brighter, plane.darker)}
     regions = sorted(sizes - {(1, 1)})
     image = {(1, 1): _GREY} | {size: _MEANS + index for index, size in enumerate(regions)}
+    margins = sorted({plane.margin for plane in planes if not isinstance(plane, EdgePlane)} - {0})
     slot = {pair: index * stride**2 * area for index, pair in enumerate(sorted(wanted))}
 
     def flat(pair: tuple[int, int]) -> int:
@@ -87,22 +89,24 @@ def lay_out_planes(
     table = []
     for index, plane in enumerate(planes):
         if isinstance(plane, EdgePlane):
-            test = [plane.beats, flat(plane.direction), flat(plane.direction[::-1]), 0, 0]
+            test = [plane.beats, flat(plane.direction), flat(plane.direction[::-1]), -1]
         else:
             darker = image[plane.darker] * grey_area + flat(plane.displacement)
-            contrast = _CONTRASTS * grey_area + flat(_contrast_corner(plane)) if plane.margin else 0
-            test = [-1, image[plane.brighter] * grey_area, darker, contrast, round(plane.margin * 16384)]
+            test = [-1, image[plane.brighter] * grey_area, darker, -1]
+            if plane.margin:
+                test[3] = (_MEANS + len(regions) + margins.index(plane.margin)) * grey_area + flat(_contrast_corner(plane))
         table.append([*test, *plane.floating, slot.get((index, 0), -1), slot.get((index, 1), -1)])
     return PlaneLayout(
         np.array(table, np.int64),
         np.array(regions, np.int64).reshape(-1, 2),
+        np.rint(np.array(margins) * 16384).astype(np.uint16),
         stride,
         grey_pitch,
         grey_area,
         int(top * grey_pitch + left),
         pitch,
         area,
-        (_MEANS + len(regions)) * grey_area,
+        (_MEANS + len(regions) + len(margins)) * grey_area,
         len(slot) * stride**2 * area + BLOCK_COLUMNS,
     )
 
@@ -128,8 +132,9 @@ def _distance(a: Lanes, b: Lanes) -> Lanes:
 
 
 @routine
-def _local_contrast(grey: Pointer, spare: Pointer, out: Pointer, pitch: int, columns: int, rows: int) -> None:
-    """Four times the local contrast, as uint16, for the square that starts at each pixel."""
+def _margins(layout: PlaneLayout, grey: Pointer, spare: Pointer, out: Pointer, columns: int, rows: int) -> None:
+    """Each margin's multiple of the local contrast, in the square that starts at each pixel."""
+    pitch = layout.grey_pitch
     for x in range(0, columns, 16):
         running = splat(0, np.int16, 16)
         for y in range(rows - 2, -1, -1):
@@ -141,22 +146,25 @@ def _local_contrast(grey: Pointer, spare: Pointer, out: Pointer, pitch: int, col
             if y + CONTRAST < rows - 1:
                 running -= load(out, at + CONTRAST * pitch, 16)
             store(spare, at, running >> 2)
-    for y in range(rows - CONTRAST):
-        for at in range(y * pitch, y * pitch + columns - CONTRAST, 16):
-            sums = load(spare, at, 16)
-            for i in range(1, CONTRAST):
-                sums += load(spare, at + i, 16)
-            store(out, at, sums)
+    for index in range(len(layout.margins)):
+        factor, sums = layout.margins[index], view(spare, np.uint16)
+        for y in range(rows - CONTRAST):
+            for at in range(y * pitch, y * pitch + columns - CONTRAST, 16):
+                contrast = load(sums, at, 16)
+                for i in range(1, CONTRAST):
+                    contrast += load(sums, at + i, 16)
+                margin = convert(contrast, np.uint32) * factor >> 16
+                store(out, index * layout.grey_area + at, convert(margin, np.int16))
 
 
 @inline
-def _holds(greys: Pointer, at: int, test: tuple[int, int, int, int, int]) -> Lanes:
+def _holds(greys: Pointer, at: int, test: tuple[int, int, int, int]) -> Lanes:
     """One test at 32 positions in a row, as bytes of all ones or zero."""
-    beats, first, second, contrast, margin = test
+    beats, first, second, margin = test
     if beats < 0:
-        scaled = convert(load(view(greys, np.uint16), at + contrast, 32), np.uint32) * np.uint16(margin)
         difference = load(greys, at + first, 32) - load(greys, at + second, 32)
-        return convert(greater(difference, convert(scaled >> 16, np.int16)), np.uint8)
+        least = load(greys, at + margin, 32) if margin >= 0 else splat(0, np.int16, 32)
+        return convert(greater(difference, least), np.uint8)
     bright, dark = load(greys, at, 32), load(greys, at + first, 32)
     difference, beaten = bright - dark, splat(1, np.int16, 32)
     for step in (-first, second, -second):
@@ -177,8 +185,8 @@ def _push(column: Lanes, holds: Lanes, bits: Pointer, at: int, true: int, false:
 
 
 @inline
-def _test(plane: Pointer) -> tuple[int, int, int, int, int]:
-    return plane[_BEATS], plane[_FIRST], plane[_SECOND], plane[_CONTRAST], plane[_MARGIN]
+def _test(plane: Pointer) -> tuple[int, int, int, int]:
+    return plane[_BEATS], plane[_FIRST], plane[_SECOND], plane[_MARGIN]
 
 
 @routine
@@ -232,22 +240,20 @@ def make_planes(
         _mean_along(grey, spare, pitch, layout.regions[index, 1], pitch, width, height)
         means = pointer(greys, (_MEANS + index) * area + start)
         _mean_along(spare, means, 1, layout.regions[index, 0], pitch, width, height)
-    for index in range(len(layout.table)):
-        if layout.table[index, _MARGIN]:
-            _local_contrast(grey, spare, pointer(greys, _CONTRASTS * area + start), pitch, width, height)
-            break
+    if len(layout.margins):
+        _margins(layout, grey, spare, pointer(greys, (_MEANS + len(layout.regions)) * area + start), width, height)
 
-    # Strip by strip, so that all planes read the same few cache lines.
-    for x in range(0, columns, 32):
-        for index in range(len(layout.table)):
-            plane = pointer(layout.table, index * (_FALSE + 1))
-            true, false, test = plane[_TRUE], plane[_FALSE], _test(plane)
-            if max(true, false) < 0:
-                continue
-            if layout.stride * plane[_FLOAT_X] * plane[_FLOAT_Y] == 1:
-                column = splat(0, np.uint8, 32)
-                for y in range(rows - 1, -1, -1):
-                    holds = _holds(greys, layout.origin + y * pitch + x, test)
-                    column = _push(column, holds, bits, y * layout.pitch + x, true, false)
-            elif x == 0:
-                _floating_plane(layout, plane, greys, bits, columns, rows)
+    for index in range(len(layout.table)):
+        plane = pointer(layout.table, index * (_FALSE + 1))
+        true, false, test = plane[_TRUE], plane[_FALSE], _test(plane)
+        if max(true, false) < 0:
+            continue
+        if layout.stride * plane[_FLOAT_X] * plane[_FLOAT_Y] > 1:
+            _floating_plane(layout, plane, greys, bits, columns, rows)
+            continue
+        # Row by row streams through memory. The bytes of the row below wait in the spare image.
+        below = view(pointer(greys, _SPARE * area), np.uint8)
+        for y in range(rows - 1, -1, -1):
+            for x in range(0, columns, 32):
+                holds = _holds(greys, layout.origin + y * pitch + x, test)
+                store(below, x, _push(load(below, x, 32), holds, bits, y * layout.pitch + x, true, false))

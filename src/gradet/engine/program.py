@@ -22,6 +22,7 @@ PARENT, FIRST_STAGE, END_STAGE, ANCHOR_X, ANCHOR_Y, STRIDE, LEAF, CELL, COST = r
 CODE, GATHERED_CODE, GROUPS, TESTS, BITS, CUMULATIVE, BIAS, THRESHOLD, LENIENCY = range(9)
 FIRST_NODE, END_NODE, FIRST_WORD, WORDS, GATHER_COST = range(5)  # columns of `tiers`
 BOX_WIDTH, BOX_HEIGHT, SHIFT_X, SHIFT_Y, TILT, SLOPE, INTERCEPT, CLASS = range(8)  # columns of `cells`
+TILE = 7 * BLOCK_COLUMNS, 12 * BLOCK_ROWS
 _MAX_CODE = _MAX_BUFFER = 1 << 28
 
 
@@ -82,7 +83,7 @@ def compile_sieve(model: Model) -> Program:
     halo = (
         max(max(node.anchor) for node in nodes) + max(n.cell.stride for n in nodes if not n.cell.children)
     ) // stride
-    tile = (7 * BLOCK_COLUMNS, 12 * BLOCK_ROWS) if stride == 1 else (4 * BLOCK_COLUMNS, 8 * BLOCK_ROWS)
+    tile = TILE if stride == 1 else (4 * BLOCK_COLUMNS, 8 * BLOCK_ROWS)
     wanted = {divmod(int(pair), 2) for pair in np.flatnonzero(np.bincount(2 * tests[:, 0] + tests[:, 3]))}
     layout = lay_out_planes(model.planes, wanted, stride, *(int(n) for n in tile + span))
     if max(layout.bits_size, layout.greys_size) > _MAX_BUFFER:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,12 +22,19 @@ _CLUTTER = 12
 
 
 class Background(NamedTuple):
-    """A picture that is background except at `boxes`: rows of centre x, centre y, width and height."""
+    """A picture that is background except at `boxes`: rows of centre x, centre y, width and height.
+
+    `source` is its number in the dataset; other backgrounds have larger numbers, and synthetic ones -1.
+    """
 
     picture: int
     boxes: np.ndarray
     ignored: np.ndarray
-    synthetic: bool = False
+    source: int
+
+    @property
+    def synthetic(self) -> bool:
+        return self.source < 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +42,7 @@ class Examples:
     """Object i is `boxes[i]` (centre x, centre y, width, height) in the chip `pyramids[i]`.
 
     The backgrounds' pyramids follow the chips. `tables` stacks every pyramid's table, for the kernels.
-    `sizes` are the objects' sizes in their own pictures.
+    `sizes` are the objects' sizes in their own pictures, and `sources` those pictures' numbers in the dataset.
     """
 
     classes: tuple[str, ...]
@@ -44,12 +51,27 @@ class Examples:
     labels: np.ndarray
     keypoints: np.ndarray
     sizes: np.ndarray
+    sources: np.ndarray
     backgrounds: tuple[Background, ...]
     pyramids: tuple[Pyramid, ...]
     tables: np.ndarray
 
     def __len__(self) -> int:
         return len(self.boxes)
+
+    def without(self, sources: np.ndarray) -> "Examples":
+        """The examples and backgrounds that do not come from these pictures."""
+        kept = np.flatnonzero(~np.isin(self.sources, sources))
+        backgrounds = [background for background in self.backgrounds if background.source not in sources]
+        pictures = [*kept, *(background.picture for background in backgrounds)]
+        columns = ("boxes", "labels", "keypoints", "sizes", "sources")
+        return replace(
+            self,
+            **{name: getattr(self, name)[kept] for name in columns},
+            backgrounds=tuple(b._replace(picture=len(kept) + number) for number, b in enumerate(backgrounds)),
+            pyramids=tuple(self.pyramids[picture] for picture in pictures),
+            tables=self.tables[pictures],
+        )
 
 
 def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generator, progress: Progress) -> Examples:
@@ -75,20 +97,21 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
             chips.append(Pyramid(chip))
             box = np.r_[boxes[index, :2] - origin, boxes[index, 2:]] * np.tile(scale, 2)
             points = (image.keypoints[index] - origin) * scale
-            objects.append((box, image.labels[index], points, math.sqrt(boxes[index, 2:].prod())))
+            objects.append((box, image.labels[index], points, math.sqrt(boxes[index, 2:].prod()), number))
         if number in chosen:
             pixels, scale = _shrunk(pixels, math.sqrt(share / math.prod(pixels.shape[:2])))
             scenes.append(Pyramid(pixels, fine=len(whole) < 100 and pixels.size < 3e6))
-            labelled.append((boxes * np.tile(scale, 2), image.ignored, False))
+            labelled.append((boxes * np.tile(scale, 2), image.ignored, number))
     for _ in range(_CLUTTER * (1 if whole else 4)):
         scenes.append(Pyramid(clutter(rng), fine=True))
-        labelled.append((nothing[0], nothing[2], True))
+        labelled.append((nothing[0], nothing[2], -1))
 
-    boxes, labels, keypoints, sizes = (np.array(column) for column in zip(*objects, strict=True))
+    boxes, labels, keypoints, sizes, sources = (np.array(column) for column in zip(*objects, strict=True))
     pyramids = (*chips, *scenes)
     kept = tuple(Background(len(chips) + number, *parts) for number, parts in enumerate(labelled))
     tables = np.stack([pyramid.table for pyramid in pyramids])
-    return Examples(dataset.classes, dataset.keypoint_names, boxes, labels, keypoints, sizes, kept, pyramids, tables)
+    names = dataset.classes, dataset.keypoint_names
+    return Examples(*names, boxes, labels, keypoints, sizes, sources, kept, pyramids, tables)
 
 
 def _chip(pixels: np.ndarray, box: np.ndarray, tile: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

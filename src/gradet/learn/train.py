@@ -1,22 +1,28 @@
 """`gradet.train`: from labels to a calibrated detector."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gradet.detector import Detector
-from gradet.errors import GradetError
+from gradet.errors import GradetError, LabelError
 from gradet.files import StrPath
 from gradet.images import find_images
-from gradet.labels import LabelSource, read_labels
+from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels
+from gradet.learn.calibration import calibrated, held_out, pooled, try_out
 from gradet.learn.examples import Examples, gather
 from gradet.learn.progress import Progress
+from gradet.learn.report import report
 from gradet.learn.verified import learn_verified
 from gradet.model import Model
 
 Method = Literal["verified", "graded", "ratio"]
+_MAX_NAMED = 100  # skipped boxes; the report counts them all
 
 LEARNERS: dict[str, Callable[[Examples, np.random.Generator, Progress], Model]] = {
     "verified": learn_verified,
@@ -31,10 +37,53 @@ def train(
     seed: int = 0,
     progress: bool | None = None,
 ) -> Detector:
+    """Learn a detector. The same labels and seed give the same model.
+
+    Args:
+        labels: a label file in any supported format, a folder of them or of crops, or several of these.
+        method: "verified" is the most accurate. "graded" and "ratio" are the two papers' own learners.
+        backgrounds: pictures, folders or globs in which the objects do not appear.
+        validation: labels to calibrate the scores on, and never to train on. Without them, some of `labels` serve
+            where there are enough.
+        progress: whether to show progress on stderr. By default, only in a terminal.
+    """
     if method not in LEARNERS:
         raise GradetError(f"method must be one of {', '.join(LEARNERS)}, not {method!r}")
-    dataset, rng, shown = read_labels(labels), np.random.default_rng(seed), Progress(progress)
+    if not isinstance(seed, Integral) or seed < 0:
+        raise GradetError(f"seed must be a whole number of at least 0, not {seed!r}")
+    dataset, shown = read_labels(labels), Progress(progress)
+    checks = None if validation is None else _validation_images(read_labels(validation), dataset)
+    for message in dataset.skipped[:_MAX_NAMED]:
+        logging.getLogger("gradet").warning("gradet: skipped %s", message)
+
+    def learn(examples: Examples) -> Model:
+        return LEARNERS[method](examples, np.random.default_rng([seed, 1]), shown)
+
     # The matrices are small: BLAS's threads would only spin, and its sums would depend on their number.
     with threadpool_limits(1, "blas"):
+        rng = np.random.default_rng([seed, 0])
         examples = gather(dataset, find_images(backgrounds) if backgrounds else [], rng, shown)
-        return Detector(LEARNERS[method](examples, rng, shown))
+        folds = [] if checks else held_out(dataset, examples, rng)
+        models = [learn(examples.without(fold)) for fold in folds]
+        trials = [try_out(model, [dataset.images[n] for n in fold]) for model, fold in zip(models, folds, strict=True)]
+        if len(folds) == 1:
+            model, examples, how = models[0], examples.without(folds[0]), "held-out pictures"
+        else:
+            model, how = learn(examples), "validation pictures" if checks else f"{len(folds)}-fold cross-validation"
+        trials += [try_out(model, checks)] if checks else []
+    trial = pooled(trials) if trials else None
+    model = calibrated(model, trial) if trial else model
+    return Detector(replace(model, report=report(model, dataset, examples, trial, how)))
+
+
+def _validation_images(validation: Dataset, training: Dataset) -> list[LabelledImage]:
+    """The fully labelled pictures, with classes numbered as in training."""
+    if unknown := sorted(set(validation.classes) - set(training.classes)):
+        raise LabelError(f"the validation labels have classes that training lacks ({', '.join(unknown)}); rename them")
+    if shared := {image.path for image in validation.images} & {image.path for image in training.images}:
+        raise LabelError(f"{min(shared)} is in both the training and the validation labels; keep it in one")
+    numbers = np.array([training.classes.index(name) for name in validation.classes], int)
+    images = [replace(image, labels=numbers[image.labels]) for image in validation.images if image.exhaustive]
+    if all(image.ignored.all() for image in images):
+        raise LabelError("the validation labels hold no object in a fully labelled picture; add some, or leave them out")
+    return images

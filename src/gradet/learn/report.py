@@ -1,0 +1,52 @@
+"""The few lines that end a training run: what was used, how well it should work, and what would help most."""
+
+import numpy as np
+
+from gradet.labels import Dataset
+from gradet.learn.calibration import ENOUGH, Trial
+from gradet.learn.examples import Examples
+from gradet.model import Model
+
+
+def report(model: Model, dataset: Dataset, examples: Examples, trial: Trial | None, how: str) -> str:
+    """`how` names the pictures of the trial. No path is mentioned, since the report is saved with the model."""
+    counts = np.bincount(examples.labels, minlength=len(model.classes))
+    used = ", ".join(f"{count:,} {name}" for count, name in zip(counts, model.classes, strict=True))
+    backgrounds = sum(not background.synthetic for background in examples.backgrounds)
+    low, high = examples.sizes.min(), examples.sizes.max()
+    lines = [
+        f"Examples: {used}, of {low:.0f} to {high:.0f} px, from {_pictures(len(np.unique(examples.sources)))}.",
+        f"Background: {_pictures(backgrounds)}, and synthetic clutter.",
+    ]
+    if model.keypoint_names:
+        lines.append(f"Keypoints: {', '.join(model.keypoint_names)}.")
+    if dataset.skipped:
+        lines.append(f"Skipped: {len(dataset.skipped):,} unusable {'box' if len(dataset.skipped) == 1 else 'boxes'}.")
+    recall = alarms = None
+    if trial is None:
+        lines.append(f"Estimate: none. That takes {ENOUGH} objects in six or more fully labelled pictures.")
+    else:
+        precision, recall, alarms = trial.figures(model)
+        lines.append(
+            f"Estimate ({how}, {trial.objects:,} objects): AP {precision:.2f}. The default threshold finds "
+            f"{recall:.0%}, with {alarms:.2f} false alarms a picture."
+        )
+    lines.append(f"What would help most: {_advice(model, counts, backgrounds, float(np.median(examples.sizes)), alarms)}")
+    return "\n".join(lines)
+
+
+def _pictures(count: int) -> str:
+    return f"{count:,} picture{'s' * (count != 1)}"
+
+
+def _advice(model: Model, counts: np.ndarray, backgrounds: int, size: float, alarms: float | None) -> str:
+    rarest = model.classes[counts.argmin()]
+    if backgrounds == 0:
+        return "a few pictures of the usual scene without the object, as backgrounds."
+    if counts.min() < 8:
+        return f"more examples of {rarest}; ten is a good start."
+    if size < 16:
+        return "closer or sharper pictures; most examples are under 16 px."
+    if alarms is not None and alarms > 0.3:
+        return "pictures with false alarms, as backgrounds. Check too that no object was left unlabelled."
+    return f"labels for the pictures that it gets wrong{f', above all of {rarest}' * (len(counts) > 1)}."
