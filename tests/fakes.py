@@ -20,8 +20,8 @@ class Rectangles:
     classes: tuple = ("red", "blue")
     keypoint_names: tuple = ()
     threshold: float = 0.5
-    seconds: float = 0
     log: Path | None = None
+    seconds = 0
 
     def detect(self, image, threshold=None, **options):
         pixels, rows = np.atleast_3d(read_image(image)), []
@@ -39,9 +39,6 @@ class Rectangles:
         boxes, scores, labels = zip(*rows, strict=True) if rows else ((), (), ())
         corners = np.reshape(boxes, (-1, 2, 2))[:, : len(self.keypoint_names)]
         return Detections(boxes, scores, labels, corners)
-
-    def save(self, path):
-        Path(path).write_text(repr(self.classes))
 
 
 def picture(path, red=None, blue=None, size=(64, 48), brightness=255):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
+OUTPUT_MARKER = ".gradet-output"  # in a folder that a batch has made, whose pictures are no originals
 UNFINISHED = "UNFINISHED.partial"  # the journal that marks an output folder until its batch is through
 
 

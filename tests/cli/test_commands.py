@@ -104,7 +104,7 @@ def test_one_photo_loads_nothing_that_it_does_not_need(tmp_path):
 def test_a_stopped_run_leaves_no_result_and_no_worker_and_is_resumed(stop, tmp_path):
     numbered_pictures(tmp_path / "in", 200)
     output, journal, log = tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial", tmp_path / "log"
-    setup = f"gradet.load = lambda m: fakes.Rectangles(seconds=%s, log=pathlib.Path({str(log)!r}))"
+    setup = f"fakes.Rectangles.seconds = %s; gradet.load = lambda m: fakes.Rectangles(log=pathlib.Path({str(log)!r}))"
     arguments = "detect", tmp_path / "in", "--output", output, "--workers", 2
     child = program(setup % 0.03, *arguments)
     while child.poll() is None and not (journal.exists() and journal.read_text().count("\n") > 5):

@@ -57,6 +57,12 @@ def test_yolo_labels_keep_a_folders_own_numbering(tmp_path):
     assert (tmp_path / "a.txt").read_text().startswith("2 0.25")
 
 
+def test_drawings_beside_yolo_labels_are_not_background(tmp_path):
+    picture(tmp_path / "a.png", red=(0, 0, 32, 24))
+    write_detections(Rectangles(), tmp_path, tmp_path, format="yolo", draw=tmp_path / "found")
+    assert [image.path for image in read_labels(tmp_path).images] == [tmp_path / "a.png"]
+
+
 def test_names_stay_text_in_csv(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = ["=cmd().png", 'a,"b"\n.png', "-1.png"]

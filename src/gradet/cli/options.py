@@ -40,8 +40,8 @@ class Search:
         Degrees of tilt to search either way, up to 180.
     """
 
-    min_size: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
-    max_size: Annotated[float | None, Parameter(validator=Number(gt=0))] = None
+    min_size: Annotated[float | None, Parameter(validator=Number(gte=4))] = None
+    max_size: Annotated[float | None, Parameter(validator=Number(gte=4))] = None
     threshold: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None
     effort: Literal["best", "fast"] | None = None
     rotation: Annotated[float | None, Parameter(validator=Number(gte=0, lte=180))] = None

@@ -1,6 +1,5 @@
 """YOLO: a text file for each picture, with a class number, centre and size in fractions of the upright picture."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterable, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from gradet.errors import LabelError
-from gradet.files import atomic_write
+from gradet.files import OUTPUT_MARKER, atomic_write
 from gradet.images import find_images, is_image_name
 from gradet.images.finding import walk
 from gradet.labels.entries import Box, Entry, blaming, enclosing, from_centre, numbered_lines
@@ -185,7 +184,10 @@ def _pictures(place: Path) -> list[Path]:
         locator = Locator()
         found = [locator.picture(line, place) for _, line in numbered_lines(place)]
     else:
-        found = [Path(name) for name in walk(os.fspath(place), is_image_name)]
+        drawn = [marker.parent for marker in place.glob(f"*/**/{OUTPUT_MARKER}")]  # full of objects, yet unlabelled
+        found = [
+            path for path in map(Path, walk(str(place), is_image_name)) if not any(map(path.is_relative_to, drawn))
+        ]
     if not found:
         raise LabelError(f"{place} holds no pictures; check the paths in the data.yaml")
     return found

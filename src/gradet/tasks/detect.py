@@ -1,7 +1,8 @@
 """Detection on many files."""
 
 import hashlib
-import tempfile
+import io
+import pickle
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
@@ -109,9 +110,10 @@ def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any])
 
 def fingerprint(detector: "Detector") -> str:
     """The same for equal models, in any process."""
-    with tempfile.TemporaryDirectory() as folder:
-        detector.save(path := Path(folder, "model.gradet"))
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler.fast = True  # without the memo, the bytes depend on values alone and not on which objects are shared
+    pickler.dump(detector)
+    return hashlib.sha256(buffer.getbuffer()).hexdigest()
 
 
 @dataclass(frozen=True)

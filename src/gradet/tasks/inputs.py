@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradet.errors import GradetError, ImageError, needs_extra
-from gradet.files import StrPath, as_paths
+from gradet.files import OUTPUT_MARKER, StrPath, as_paths
 from gradet.images.finding import expand, is_image_name
-
-_MARKER = ".gradet-output"
 
 
 class Input(NamedTuple):
@@ -57,7 +55,9 @@ class Inputs:
     ) -> None:
         self._folder = os.getcwd()  # noqa: PTH109
         self._faults: dict[str, str] = {}
-        ours = [os.path.realpath(folder) + os.sep for folder in outputs if folder and Path(folder, _MARKER).exists()]
+        ours = [
+            os.path.realpath(folder) + os.sep for folder in outputs if folder and Path(folder, OUTPUT_MARKER).exists()
+        ]
         files: dict[str, str] = {}
         roots = []
         for source in as_paths(sources):
@@ -135,7 +135,7 @@ def make_output_folder(folder: StrPath) -> Path:
         raise GradetError(f"{folder} is a file; give a folder to write into")
     path.mkdir(parents=True, exist_ok=True)
     if not any(path.iterdir()):
-        (path / _MARKER).touch()
+        (path / OUTPUT_MARKER).touch()
     return path
 
 
