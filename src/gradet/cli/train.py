@@ -45,13 +45,8 @@ def train(
     seed
         The same seed gives the same model.
     """
-    from gradet.labels import read_labels
-
     _check_output(output)
-    dataset, held_out = read_labels(labels), read_labels(validation, split="val") if validation else None
-    for note in dataset.notes:
-        say(note)
-    detector = gradet.train(dataset, method=method, backgrounds=backgrounds, validation=held_out, seed=seed)
+    detector = gradet.train(labels, method=method, backgrounds=backgrounds, validation=validation, seed=seed)
     detector.save(output)
     print(detector.report)
     say(f"wrote {output}")

@@ -98,6 +98,19 @@ def sample(
 
 
 @inline
+def load_colours(patch: Pointer, first: int) -> tuple[Lanes, Lanes, Lanes]:
+    """The red, green and blue of eight pixels."""
+    left, right = load(patch, 4 * first, 16), load(patch, 4 * first + 16, 16)
+    red_blue, green = evens(left, right), odds(left, right)
+    return _evens_of(red_blue, red_blue), _evens_of(green, green), _odds_of(red_blue, red_blue)
+
+
+@inline
+def store_channels(patch: Pointer, first: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
+    store(patch, 4 * first, interleave(interleave(a, c), interleave(b, d)))
+
+
+@inline
 def _logarithm(value: Lanes) -> Lanes:
     """A float's bits are its base-2 logarithm, give or take 0.09, and the same on every CPU."""
     return convert(reinterpret(value, np.int32) - (127 << 23), np.float32) * (1 / (1 << 23))
@@ -113,9 +126,7 @@ def describe(patch: Pointer, count: int, spare: Pointer) -> None:
     bright, red, blue, logs = spare, pointer(spare, count), pointer(spare, 2 * count), pointer(spare, 3 * count)
     sums = splat(0, np.float32, 8)
     for n in range(0, count, 8):
-        first, second = load(patch, 4 * n, 16), load(patch, 4 * n + 16, 16)
-        red_blue, green_unused = evens(first, second), odds(first, second)
-        r, b, g = _evens_of(red_blue, red_blue), _odds_of(red_blue, red_blue), _evens_of(green_unused, green_unused)
+        r, g, b = load_colours(patch, n)
         store(red, n, r - g)
         store(blue, n, b - g)
         luma = g + (r - g) * 0.25 + (b - g) * 0.125
@@ -137,6 +148,5 @@ def describe(patch: Pointer, count: int, spare: Pointer) -> None:
     for n in range(0, count, 8):
         luma = load(bright, n, 8)
         inverse = splat(2, np.float32, 8) / (luma + 3 * floor)
-        luma_red = interleave((luma - mean) * gain, load(red, n, 8) * inverse)
-        log_blue = interleave((load(logs, n, 8) - log_mean) * log_gain, load(blue, n, 8) * inverse)
-        store(patch, 4 * n, interleave(luma_red, log_blue))
+        standard, standard_log = (luma - mean) * gain, (load(logs, n, 8) - log_mean) * log_gain
+        store_channels(patch, n, standard, standard_log, load(red, n, 8) * inverse, load(blue, n, 8) * inverse)

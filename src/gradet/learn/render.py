@@ -6,7 +6,7 @@ import numpy as np
 
 from gradet.engine import patches
 from gradet.engine.jit import inline, kernel, routine
-from gradet.engine.lanes import Pointer, lane, load, maximum, minimum, pointer, store
+from gradet.engine.lanes import Lanes, Pointer, interleave, load, maximum, minimum, pointer, store
 from gradet.engine.pyramid import LEVEL
 
 # A look says how to change one patch. Lengths are fractions of the patch's sides, from its centre.
@@ -59,16 +59,21 @@ def render_greys(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray | Non
 
 @cache
 def _noise() -> np.ndarray:
-    """Mostly in brightness, as from a camera."""
-    rng = np.random.default_rng(0)
-    return (rng.normal(0, 1, (GRAINS, 1)) + rng.normal(0, 0.3, (GRAINS, 4))).astype(np.float32)
+    return np.random.default_rng(0).standard_normal(GRAINS, np.float32)
+
+
+@cache
+def _places(size: tuple[int, int]) -> np.ndarray:
+    """The x and y of each pixel, as fractions of the patch from its centre."""
+    y, x = np.indices(size[::-1]).reshape(2, -1) + 0.5
+    return np.pad([x / size[0] - 0.5, y / size[1] - 0.5], ((0, 0), (0, -len(x) % 8))).astype(np.float32)
 
 
 def _run(
     tables: np.ndarray, frames: np.ndarray, looks: np.ndarray, size: tuple[int, int], inputs: np.ndarray, greys: np.ndarray
 ) -> None:
-    floats = np.empty(3 * patches.scratch_size(*size), np.float32)
-    _render(tables, np.ascontiguousarray(frames, np.float64), looks, size[0], size[1], _noise(), floats, inputs, greys)
+    floats = np.zeros(3 * patches.scratch_size(*size), np.float32)
+    _render(tables, np.ascontiguousarray(frames, np.float64), looks, size[0], size[1], _places(size), _noise(), floats, inputs, greys)
 
 
 @inline
@@ -77,56 +82,73 @@ def _sample(tables: np.ndarray, frame: Pointer, width: int, height: int, out: Po
     patches.sample(table, (frame[1], frame[2], frame[3], frame[4], frame[5]), width, height, out, spare)
 
 
-@routine
-def _paste(patch: Pointer, other: Pointer, width: int, height: int, kept: Pointer, hidden: Pointer) -> None:
-    sharpness = np.float32(min(kept[2] * width, kept[3] * height) / 2)
-    for j in range(height):
-        y = np.float32((j + 0.5) / height - 0.5)
-        v = ((y - kept[1]) / kept[3]) ** 2
-        for i in range(width):
-            x = np.float32((i + 0.5) / width - 0.5)
-            u = ((x - kept[0]) / kept[2]) ** 2
-            share = min(max((max(u, v) + kept[4] * min(u, v) - np.float32(1)) * sharpness, 0), 1)
-            if hidden[0] < x < hidden[2] and hidden[1] < y < hidden[3]:
-                share = 1
-            at = 4 * (j * width + i)
-            store(patch, at, load(patch, at, 4) + (load(other, at, 4) - load(patch, at, 4)) * share)
+@inline
+def _unit(values: Lanes) -> Lanes:
+    return minimum(maximum(values, 0.0), 1.0)
+
+
+@inline
+def _magnitude(values: Lanes) -> Lanes:
+    return maximum(values, values * -1.0)
 
 
 @routine
-def _blur(patch: Pointer, width: int, height: int, amount: float, spare: Pointer) -> None:
-    for given, out, step, count, other_step, lines in (
-        (patch, spare, 4, width, 4 * width, height),
-        (spare, patch, 4 * width, height, 4, width),
-    ):
-        for line in range(lines):
-            for i in range(count):
-                at = line * other_step + i * step
-                here = load(given, at, 4)
-                sides = load(given, at - step * (i > 0), 4) + load(given, at + step * (i < count - 1), 4)
-                store(out, at, here + (sides - here - here) * amount)
+def _paste(patch: Pointer, other: Pointer, places: np.ndarray, side: int, kept: Pointer, hidden: Pointer) -> None:
+    count = places.shape[1]
+    for n in range(0, count, 8):
+        x, y = load(places, n, 8), load(places, count + n, 8)
+        u, v = (x - kept[0]) * (1 / kept[2]), (y - kept[1]) * (1 / kept[3])
+        u, v = u * u, v * v
+        outside = (maximum(u, v) + minimum(u, v) * kept[4] - 1.0) * (min(kept[2], kept[3]) * side / 2)
+        covered = maximum(maximum(x - hidden[2], y - hidden[3]), maximum(x * -1.0 + hidden[0], y * -1.0 + hidden[1]))
+        share = _unit(maximum(outside, covered * -side))
+        share = interleave(interleave(share, share), interleave(share, share))
+        ours = load(patch, 4 * n, 32)
+        store(patch, 4 * n, ours + (load(other, 4 * n, 32) - ours) * share)
 
 
 @routine
-def _relight(patch: Pointer, width: int, height: int, look: np.void, noise: Pointer) -> None:
-    tint, shadow, one = load(look["tint"], 0, 4), look["shadow"], np.float32(1)
-    saturation, curve, strength = look["saturation"], look["curve"], look["noise"]
-    exposure, haze, grain = look["exposure"], look["haze"], look["grain"]
-    tinted = min(saturation, one)  # a picture without colour has none in its noise either
-    for j in range(height):
-        y = np.float32((j + 0.5) / height - 0.5)
-        for i in range(width):
-            x, n = (np.float32(i) + np.float32(0.5)) * np.float32(1 / width) - np.float32(0.5), j * width + i
-            inside = (shadow[3] - abs(x * shadow[0] + y * shadow[1] - shadow[2])) * shadow[4] + np.float32(0.5)
-            light = one + x * look["slope"][0] + y * look["slope"][1]
-            light = max(light, np.float32(0.1)) * (one - shadow[5] * min(max(inside, np.float32(0)), one))
-            pixel = load(patch, 4 * n, 4) * tint
-            grey = lane(pixel, 0) * np.float32(0.25) + lane(pixel, 1) * np.float32(0.625) + lane(pixel, 2) * np.float32(0.125)
-            pixel = minimum((pixel - grey) * saturation + grey, 255.0)
-            pixel = (pixel - pixel * (pixel * (1 / 255) - 1.0) * curve) * light
-            at = 4 * ((grain + n) & (GRAINS - 1))
-            pixel += ((load(noise, at, 4) - noise[at]) * tinted + noise[at]) * strength
-            store(patch, 4 * n, minimum(maximum(pixel * exposure + haze, 0.0), 255.0))
+def _blur(patch: Pointer, width: int, height: int, amount: np.float32, spare: Pointer) -> None:
+    """The outermost pixels are blurred along the edge only."""
+    pitch, end = 4 * width, 4 * width * height
+    for at in range(4, end - 4, 8):
+        here = load(patch, at, 8)
+        store(spare, at, here + (load(patch, at - 4, 8) + load(patch, at + 4, 8) - here - here) * amount)
+    for at in range(0, end, pitch):
+        store(spare, at, load(patch, at, 4))
+        store(spare, at + pitch - 4, load(patch, at + pitch - 4, 4))
+    for at in range(0, end, pitch):
+        above, below = max(at - pitch, 0), min(at + pitch, end - pitch)
+        for i in range(0, pitch, 4):
+            here = load(spare, at + i, 4)
+            store(patch, at + i, here + (load(spare, above + i, 4) + load(spare, below + i, 4) - here - here) * amount)
+
+
+@inline
+def _exposed(colour: Lanes, grey: Lanes, light: Lanes, noise: Lanes, tone: tuple[np.float32, ...]) -> Lanes:
+    saturation, curve, exposure, haze = tone
+    colour = minimum((colour - grey) * saturation + grey, 255.0)
+    colour = (colour - colour * (colour * (1 / 255) - 1.0) * curve) * light + noise
+    return minimum(maximum(colour * exposure + haze, 0.0), 255.0)
+
+
+@routine
+def _relight(patch: Pointer, places: np.ndarray, look: np.void, noise: Pointer) -> None:
+    count, tint, slope, shadow = places.shape[1], look["tint"], look["slope"], look["shadow"]
+    tone, strength = (look["saturation"], look["curve"], look["exposure"], look["haze"]), look["noise"]
+    speckle = strength * min(tone[0], 1) * 0.3  # a camera's noise is mostly in brightness, and all of it without colour
+    for n in range(0, count, 8):
+        x, y = load(places, n, 8), load(places, count + n, 8)
+        shade = _unit((_magnitude(x * shadow[0] + y * shadow[1] - shadow[2]) - shadow[3]) * -shadow[4] + 0.5)
+        light = maximum(x * slope[0] + y * slope[1] + 1.0, 0.1) * (shade * -shadow[5] + 1.0)
+        red, green, blue = patches.load_colours(patch, n)
+        red, green, blue = red * tint[0], green * tint[1], blue * tint[2]
+        grey, at = red * 0.25 + green * 0.625 + blue * 0.125, (look["grain"] + 3 * n) % (GRAINS - 24)
+        grain = load(noise, at, 8) * strength
+        red = _exposed(red, grey, light, grain + load(noise, at + 8, 8) * speckle, tone)
+        blue = _exposed(blue, grey, light, grain + load(noise, at + 16, 8) * speckle, tone)
+        green = _exposed(green, grey, light, grain, tone)
+        patches.store_channels(patch, n, red, green, blue, blue)
 
 
 @routine
@@ -147,25 +169,28 @@ def _render(
     looks: np.ndarray,
     width: int,
     height: int,
+    places: np.ndarray,
     noise: np.ndarray,
     floats: np.ndarray,
     inputs: np.ndarray,
     greys: np.ndarray,
 ) -> None:
     count = width * height
-    other, spare = pointer(floats, 4 * count), pointer(floats, 8 * count)
+    patch, other, spare = pointer(floats, 0), pointer(floats, len(floats) // 3), pointer(floats, len(floats) // 3 * 2)
     for n in range(len(frames)):
-        look, patch = looks[n], pointer(inputs, 4 * count * n) if len(inputs) else pointer(floats, 0)
+        look = looks[n]
         _sample(tables, pointer(frames, 6 * n), width, height, patch, spare)
         if look["other"][0] >= 0:
             _sample(tables, pointer(look["other"], 0), width, height, other, spare)
-            _paste(patch, other, width, height, pointer(look["kept"], 0), pointer(look["hidden"], 0))
+            _paste(patch, other, places, min(width, height), pointer(look["kept"], 0), pointer(look["hidden"], 0))
         if look["blur"]:
             _blur(patch, width, height, look["blur"], spare)
-        _relight(patch, width, height, look, pointer(noise, 0))
+        _relight(patch, places, look, pointer(noise, 0))
         _cut(patch, width, height, pointer(look["frame"], 0))
         if len(inputs):
             patches.describe(patch, count, spare)
+            for i in range(0, 4 * count, 32):
+                store(inputs, 4 * count * n + i, load(patch, i, 32))
         else:
             grey = pointer(greys, count * n)
             for i in range(count):

@@ -52,9 +52,9 @@ def train(
     if not isinstance(seed, Integral) or seed < 0:
         raise GradetError(f"seed must be a whole number of at least 0, not {seed!r}")
     dataset, shown = read_labels(labels), Progress(progress)
-    checks = None if validation is None else _validation_images(read_labels(validation), dataset)
-    for message in dataset.skipped[:_MAX_NAMED]:
-        logging.getLogger("gradet").warning("gradet: skipped %s", message)
+    checks = None if validation is None else _validation_images(read_labels(validation, split="val"), dataset)
+    for message in (*dataset.notes, *(f"skipped {box}" for box in dataset.skipped[:_MAX_NAMED])):
+        logging.getLogger("gradet").warning("gradet: %s", message)
 
     def learn(examples: Examples) -> Model:
         return LEARNERS[method](examples, np.random.default_rng([seed, 1]), shown)
