@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from gradet.detections import Detection, Detections
     from gradet.detector import Detector, load
     from gradet.learn.train import train
+    from gradet.tasks.blur import blur_file, blur_files, blur_image
+    from gradet.tasks.crop import crop_files, crop_image
     from gradet.tasks.detect import detect_files
     from gradet.tasks.evaluate import evaluate
+    from gradet.tasks.video import detect_video
 
 __all__ = [
     "Detection",
@@ -20,7 +23,13 @@ __all__ = [
     "ImageError",
     "LabelError",
     "ModelError",
+    "blur_file",
+    "blur_files",
+    "blur_image",
+    "crop_files",
+    "crop_image",
     "detect_files",
+    "detect_video",
     "evaluate",
     "load",
     "train",
@@ -31,7 +40,13 @@ _HOMES = {
     "Detection": "detections",
     "Detections": "detections",
     "Detector": "detector",
+    "blur_file": "tasks.blur",
+    "blur_files": "tasks.blur",
+    "blur_image": "tasks.blur",
+    "crop_files": "tasks.crop",
+    "crop_image": "tasks.crop",
     "detect_files": "tasks.detect",
+    "detect_video": "tasks.video",
     "evaluate": "tasks.evaluate",
     "load": "detector",
     "train": "learn.train",

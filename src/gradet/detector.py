@@ -99,9 +99,7 @@ class Detector:
             raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
         pixels = read_image(image)
         height, width = pixels.shape[:2]
-        fast, largest, threads = effort == "fast", float(max_size or math.inf), threads or cores()
-        usual = min(self.model.min_size * (1 + fast), 0.6 * math.sqrt(width * height), largest / 2)
-        scope = Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation or 0), float(fast))
+        scope, threads = self.scope(width, height, min_size, max_size, effort, rotation), threads or cores()
 
         found = self._engine.search(self._engine.pyramid(pixels, scope, threads), scope, threads)
 
@@ -110,8 +108,16 @@ class Detector:
         keep = scores >= (self.threshold if threshold is None else threshold)
         if min_size or max_size:
             sizes = np.sqrt(found[:, WIDTH] * found[:, HEIGHT])
-            keep &= (sizes >= (min_size or 0) / _SIZE_TOLERANCE) & (sizes <= largest * _SIZE_TOLERANCE)
+            keep &= (sizes >= (min_size or 0) / _SIZE_TOLERANCE) & (sizes <= scope.max_size * _SIZE_TOLERANCE)
         return self._detections(found[keep], scores[keep], width, height, bool(rotation))
+
+    def scope(
+        self, width: int, height: int, min_size: float | None, max_size: float | None, effort: Effort, rotation: float
+    ) -> Scope:
+        """What the engine searches for, given a picture's size and the options of `detect`."""
+        fast, largest = effort == "fast", float(max_size or math.inf)
+        usual = min(self.model.min_size * (1 + fast), 0.6 * math.sqrt(width * height), largest / 2)
+        return Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation or 0), float(fast))
 
     def _detections(self, found: np.ndarray, scores: np.ndarray, width: int, height: int, turned: bool) -> Detections:
         centres, halves = found[:, X : Y + 1], found[:, WIDTH : HEIGHT + 1] / 2

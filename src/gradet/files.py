@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gradet.errors import GradetError
+
 StrPath = str | os.PathLike[str]
 
 OUTPUT_MARKER = ".gradet-output"  # in a folder that a batch has made, whose pictures are no originals
@@ -47,6 +49,13 @@ def relative_name(path: StrPath, folder: StrPath) -> str:
     target = Path(path).parent.resolve() / Path(path).name  # `..` leaves a linked folder by its real parent
     start = Path(folder).resolve()
     return Path(os.path.relpath(target, start) if target.anchor == start.anchor else target).as_posix()
+
+
+def check_distinct(source: object, target: StrPath) -> None:
+    """Refuse to write over the file that is being read, under whatever name."""
+    if isinstance(source, str | os.PathLike) and all(Path(p).exists() for p in (source, target)):  # noqa: SIM102
+        if Path(source).samefile(target):
+            raise GradetError(f"writing {target} would overwrite an input; choose another output")
 
 
 def check_writable(path: Path) -> None:

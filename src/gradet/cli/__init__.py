@@ -13,7 +13,9 @@ from gradet.errors import GradetError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = {
-    "detect": "Find objects in pictures.",
+    "detect": "Find objects in pictures and videos.",
+    "blur": "Hide faces in copies of pictures and videos.",
+    "crop": "Cut each detection out as a picture of its own.",
     "train": "Learn a detector from labelled pictures.",
     "evaluate": "Measure a model on labelled pictures.",
 }
@@ -22,6 +24,7 @@ HELP = """Find faces, or any rigid object taught from about ten examples, on a C
 
 ```
 gradet detect photo.jpg --draw found
+gradet blur holiday --output shareable
 gradet train labels.json --output signs.gradet
 gradet evaluate test.json --model signs.gradet
 ```

@@ -1,13 +1,12 @@
 """`gradet detect`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import gradet
-from gradet.cli.messages import count, say
+from gradet.cli.messages import count, say, summarise
 from gradet.cli.options import Batch, Model, Search
 from gradet.errors import GradetError
 
@@ -23,11 +22,12 @@ def detect(
     search: Search = Search(),
     batch: Batch = Batch(),
 ) -> int:
-    """Find objects in pictures.
+    """Find objects in pictures and videos.
 
     ```
     gradet detect photo.jpg --draw found
     gradet detect photos --output faces.csv --resume
+    gradet detect clip.mp4 --output tracks.csv --draw found
     gradet detect new --model signs.gradet --format labelme --output new
     ```
 
@@ -40,12 +40,11 @@ def detect(
     output
         A file, or a folder for yolo and labelme. Default: stdout.
     draw
-        A folder for copies of the pictures with the detections drawn on them.
+        A folder for copies with the detections drawn on them.
     """
-    from gradet.tasks.detect import write_detections
-    from gradet.tasks.inputs import Inputs
+    from gradet.tasks.detect import list_inputs, write_detections
 
-    detector, files = gradet.load(model), Inputs(inputs, outputs=[draw, output])
+    detector, files = gradet.load(model), list_inputs(inputs, output, format, draw)
     if output and output.exists() and output.resolve() == Path(model).resolve():
         raise GradetError(f"writing {output} would overwrite the model; choose another output")
     options = search.given() | ({"threads": batch.workers} if len(files) == 1 and batch.workers else {})
@@ -53,7 +52,5 @@ def detect(
         summary = write_detections(detector, files, output, format=format, draw=draw, run=run, **options)
     if summary.kept:
         say(f"kept {count(len(summary.kept), 'label file')} that someone wrote or edited, such as {summary.kept[0]}")
-    if summary.files > 1 and (summary.failed or sys.stderr.isatty()):
-        failures = f"; {summary.failed:,} failed" if summary.failed else ""
-        say(f"{count(summary.detections, 'detection')} in {count(summary.files, 'file')}{failures}")
+    summarise(count(summary.detections, "detection"), summary.files, summary.failed)
     return 1 if summary.failed else 0

@@ -13,3 +13,9 @@ def say(message: str, error: BaseException | None = None) -> None:
 def count(number: int, noun: str) -> str:
     """A number with its noun."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def summarise(results: str, files: int, failed: int) -> None:
+    """A batch's totals, unless it is piped and went well."""
+    if files > 1 and (failed or sys.stderr.isatty()):
+        say(f"{results} in {count(files, 'file')}" + f"; {failed:,} failed" * bool(failed))

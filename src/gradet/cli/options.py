@@ -84,4 +84,6 @@ class Batch:
                 workers = self.workers or threads
             elif workers > 1 and len(inputs) >= _FILES_WORTH_PROCESSES and not inputs.remote:  # fsspec forbids forks
                 executor = stack.enter_context(executors.process_pool(workers))
-            yield Run(executor, workers, self.resume, progress=sys.stderr.isatty(), on_error=say)
+            yield Run(
+                executor, workers, self.resume, progress=sys.stderr.isatty(), on_error=say, remote=bool(self.cluster)
+            )

@@ -12,11 +12,31 @@ IMAGE_SUFFIXES = frozenset(
     {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
     | {".mpo", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".tga", ".tif", ".tiff", ".webp"}
 )
+# With FFmpeg's name for the container
+WRITTEN_VIDEO_SUFFIXES = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
+VIDEO_SUFFIXES = frozenset(
+    {".3g2", ".3gp", ".asf", ".avi", ".dv", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".mpeg", ".mpg", ".mts"}
+    | {".mxf", ".ogv", ".ts", ".vob", ".wmv", ".y4m", *WRITTEN_VIDEO_SUFFIXES}
+)
 
 
 def is_image_name(name: StrPath) -> bool:
     """Whether a file's suffix is that of a picture."""
-    return "." + str(name).rpartition(".")[2].lower() in IMAGE_SUFFIXES
+    return _suffix(name) in IMAGE_SUFFIXES
+
+
+def is_video_name(name: StrPath) -> bool:
+    """Whether a file's suffix is that of a video."""
+    return _suffix(name) in VIDEO_SUFFIXES
+
+
+def is_media_name(name: StrPath) -> bool:
+    """Whether a file's suffix is that of a picture or a video."""
+    return is_image_name(name) or is_video_name(name)
+
+
+def _suffix(name: StrPath) -> str:
+    return "." + str(name).rpartition(".")[2].lower()
 
 
 def find_images(sources: StrPath | Iterable[StrPath]) -> list[Path]:

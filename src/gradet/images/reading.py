@@ -16,6 +16,7 @@ from PIL import Image, ImageFile
 from gradet.errors import ImageError, needs_extra
 from gradet.files import StrPath
 from gradet.images.arrays import strips, to_pixels
+from gradet.images.finding import is_video_name
 
 ImageSource = StrPath | bytes | Image.Image | np.ndarray
 
@@ -100,6 +101,11 @@ def orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
+def turned(image: Image.Image, turn: int) -> Image.Image:
+    """The picture upright, given its EXIF orientation."""
+    return image.transpose(Image.Transpose((0, 3, 1, 5, 4, 6, 2)[turn - 2])) if turn > 1 else image
+
+
 def _name(source: object) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the image data"
 
@@ -130,6 +136,8 @@ def _explained(name: str) -> Iterator[None]:
     except Image.DecompressionBombError:
         raise _too_large(name) from None
     except Image.UnidentifiedImageError:
+        if is_video_name(name):
+            raise ImageError(f"{name} is a video, but this needs a picture; save a frame as JPEG or PNG") from None
         raise ImageError(f"{name} is not a picture in a known format, or is damaged; save it as JPEG or PNG") from None
     except Exception as error:  # Pillow's decoders raise errors of nearly every type
         if isinstance(error, OSError) and error.filename:
@@ -161,12 +169,11 @@ def _upright_array(image: Image.Image) -> np.ndarray:
     width, height = image.size
     if not width * height:
         return np.empty((height, width), np.uint8)
-    transposition = Image.Transpose((0, 0, 0, 3, 1, 5, 4, 6, 2)[turn])
     pixels = None
     for rows in strips(height, width):
         strip = image if rows == slice(0, height) else image.crop((0, rows.start, width, rows.stop))
         strip = _in_array_mode(strip)
-        values = np.asarray(strip.transpose(transposition) if turn > 1 else strip)
+        values = np.asarray(turned(strip, turn))
         if pixels is None:
             pixels = np.empty(((width, height) if turn > 4 else (height, width)) + values.shape[2:], values.dtype)
         place = slice(height - rows.stop, height - rows.start) if turn in (3, 4, 6, 7) else rows

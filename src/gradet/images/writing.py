@@ -6,6 +6,7 @@ from typing import Any
 from PIL import Image
 
 from gradet.files import StrPath, atomic_write
+from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES, is_video_name
 
 _JPEG = {"quality": 92}
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -20,7 +21,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def viewable_name(name: str) -> str:
-    """The name itself where its format suits an 8-bit colour picture, and else with `.jpg` added."""
+    """The name itself where its format suits an 8-bit colour picture, and else with `.jpg` added.
+
+    A video that cannot be written in its own container gets `.mkv` added, which takes sound of any kind.
+    """
+    if is_video_name(name):
+        return name if Path(name).suffix.lower() in WRITTEN_VIDEO_SUFFIXES else f"{name}.mkv"
     return name if Path(name).suffix.lower() in _OPTIONS else f"{name}.jpg"
 
 

@@ -1,7 +1,10 @@
 """Detection on many files."""
 
+import base64
+import gzip
 import hashlib
 import io
+import json
 import pickle
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
@@ -14,12 +17,13 @@ import numpy as np
 from gradet.detections import Detections
 from gradet.errors import GradetError
 from gradet.files import UNFINISHED, StrPath, check_writable, is_stream
-from gradet.images import is_image_name, read_image
+from gradet.images import read_image
+from gradet.images.finding import is_image_name, is_media_name, is_video_name
 from gradet.images.writing import viewable_name, write_image
 from gradet.tasks.batch import Outcome, run_batch
-from gradet.tasks.inputs import Input, Inputs, make_output_folder
+from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
 from gradet.tasks.journal import Run, journalled
-from gradet.tasks.results import FOLDER_FORMATS, Format, Record, describe, write_records
+from gradet.tasks.results import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
 
 if TYPE_CHECKING:
     from gradet.detector import Detector
@@ -75,25 +79,34 @@ def write_detections(
     run: Run | None = None,
     **options: Any,
 ) -> Summary:
-    """Detect in every picture and write the results to `output`, or to stdout. The output appears only when whole.
+    """Detect in every picture and video, and write the results to `output`, or to stdout.
 
-    The format is JSON lines unless given, or unless the output ends in `.csv`.
-    `draw` is a folder for annotated copies of the pictures.
+    The output appears only when whole. The format is JSON lines unless given, or unless the output ends in `.csv`.
+    `draw` is a folder for annotated copies.
     """
-    inputs = sources if isinstance(sources, Inputs) else Inputs(sources, outputs=[draw, output])
+    inputs = sources if isinstance(sources, Inputs) else list_inputs(sources, output, format, draw)
     path = None if output is None or str(output) == "-" else Path(output)
     format = format or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
     options = batch_options(detector, inputs, options)
     if draw:
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
     journal = _prepare_output(path, format, inputs, detector)
-    job = _Detect(detector, options, make_output_folder(draw) if draw else None)
+    run = run or Run()
+    video = None if format in LABEL_FORMATS else run.video_options(inputs)
+    job = _Detect(detector, options, make_output_folder(draw) if draw else None, video, bool(journal or run.remote))
     settings = journal and ["detect", fingerprint(detector), options | {"threads": None}, job.draw]
     summary = Summary()
-    with journalled(job.record, inputs, run or Run(), journal, settings) as outcomes:
-        records = _records(outcomes, summary)
+    with journalled(job.record, inputs, run, journal, settings) as outcomes:
+        records = _records(outcomes, summary, run)
         summary.kept = write_records(records, format, path, inputs, detector.classes, detector.keypoint_names)
     return summary
+
+
+def list_inputs(
+    sources: StrPath | Iterable[StrPath], output: StrPath | None, format: Format | None, draw: StrPath | None
+) -> Inputs:
+    """The files that `write_detections` takes from these sources. Label formats have no place for videos."""
+    return Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
 
 
 def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:
@@ -121,29 +134,67 @@ class _Detect:
     detector: "Detector"
     options: dict[str, Any]
     draw: Path | None = None
+    video: dict[str, Any] | None = None
+    packed: bool = False
 
     def result(self, item: Input) -> FileResult:
         pixels = read_image(item.source(), item.file)
         found = self.detector.detect(pixels, **self.options)
         if self.draw:
-            if not self.draw.is_dir():
-                raise GradetError(f"{item.file}: its worker cannot see {self.draw}; draw into a shared folder")
-            write_image(found.draw(pixels), self.draw / viewable_name(item.name))
+            write_image(found.draw(pixels), output_path(self.draw, viewable_name(item.name)))
         return FileResult(item.file, pixels.shape[1], pixels.shape[0], found)
 
     def record(self, item: Input) -> Record:
+        if is_video_name(item.name):
+            if self.video is None:
+                raise GradetError(f"{item.file} is a video, but labels are for pictures; use the format jsonl or csv")
+            return {"frames": _pack(self._frames(item)) if self.packed else self._frames(item)}
         _, width, height, found, _ = self.result(item)
         assert found is not None
-        rows = describe(found, self.detector.keypoint_names, angles=bool(self.options.get("rotation")))
-        return {"width": width, "height": height, "detections": rows}
+        return {"width": width, "height": height, "detections": self._rows(found)}
+
+    def _rows(self, found: Detections) -> list[Record]:
+        return describe(found, self.detector.keypoint_names, angles=bool(self.options.get("rotation")))
+
+    def _frames(self, item: Input) -> Iterator[Record]:
+        from gradet.tasks.video import detect_video
+
+        draw = self.draw and output_path(self.draw, viewable_name(item.name))
+        options = self.options | (self.video or {})
+        for result in detect_video(self.detector, item.source(), draw=draw, name=item.file, **options):
+            rows = self._rows(result.detections)
+            for row, track, filled in zip(rows, result.tracks.tolist(), result.filled.tolist(), strict=True):
+                row |= {"track": track, "filled": filled}
+            size = {"width": result.width, "height": result.height}
+            yield {"frame": result.frame, "time": round(result.time, 6), **size, "detections": rows}
 
 
-def _records(outcomes: Iterable[Outcome], summary: Summary) -> Iterator[tuple[Input, Record]]:
+def _pack(frames: Iterable[Record]) -> str:
+    """A video's records as one JSON value for a journal or a cluster, in a small part of their memory."""
+    with gzip.open(buffer := io.BytesIO(), "wt") as file:
+        file.writelines(json.dumps(frame) + "\n" for frame in frames)
+    return base64.b64encode(buffer.getbuffer()).decode()
+
+
+def _unpack(value: Record, run: Run) -> Iterator[Record]:
+    frames = value.get("frames", [value])
+    if isinstance(frames, str):
+        frames = map(json.loads, gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(frames))))
+    try:
+        yield from frames
+    except GradetError as error:  # from a video that is only now being read
+        if run.on_error:
+            run.on_error(str(error))
+        yield {"error": str(error)}
+
+
+def _records(outcomes: Iterable[Outcome], summary: Summary, run: Run) -> Iterator[tuple[Input, Record]]:
     for item, value, error in outcomes:
         summary.files += 1
-        summary.failed += error is not None
-        summary.detections += len(value["detections"]) if value else 0
-        yield item, {"file": item.file} | (value or {"error": error})
+        for record in _unpack(value or {"error": error}, run):
+            summary.failed += "error" in record
+            summary.detections += len(record.get("detections", ()))
+            yield item, {"file": item.file} | record
 
 
 def _prepare_output(path: Path | None, format: Format, inputs: Inputs, detector: "Detector") -> Path | None:
@@ -165,6 +216,8 @@ def _prepare_output(path: Path | None, format: Format, inputs: Inputs, detector:
         raise GradetError(f"{path} is a folder, but {format} results are one file; name that with --output")
     inputs.protect([path])
     check_writable(path)
-    if is_image_name(path) or path.suffix == ".gradet":
-        raise GradetError(f"{path} is the name of a picture or model, but --output is for {format}; see also --draw")
+    if is_media_name(path) or path.suffix == ".gradet":
+        raise GradetError(
+            f"{path} is the name of a picture, video or model, but --output is for {format}; see also --draw"
+        )
     return path.with_name(f"{path.name}.partial")

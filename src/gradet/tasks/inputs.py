@@ -139,6 +139,13 @@ def make_output_folder(folder: StrPath) -> Path:
     return path
 
 
+def output_path(folder: Path, name: str) -> Path:
+    """Where a worker writes `name`. One on another machine must not make a folder of its own there."""
+    if not folder.is_dir():
+        raise GradetError(f"{name}: its worker cannot see {folder}; write into a shared folder")
+    return folder / name
+
+
 def is_url(source: str) -> bool:
     """Whether a source is for fsspec to open."""
     return "://" in source

@@ -1,6 +1,7 @@
 """Batches that survive Ctrl-C, a kill or a full disk, and show their progress."""
 
 import hashlib
+import itertools
 import json
 import os
 import sys
@@ -11,9 +12,10 @@ from concurrent.futures import Executor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from gradet.errors import GradetError
+from gradet.images.finding import is_video_name
 from gradet.tasks.batch import Job, Outcome, run_batch
 from gradet.tasks.inputs import Input, Inputs
 
@@ -28,6 +30,8 @@ class Run:
         resume: whether to take up the journal of an interrupted run.
         progress: whether to show a progress bar on stderr.
         on_error: called with the message of each file that fails, as it fails.
+        remote: whether the executor is on other machines. Only then are videos sent to it; otherwise each in turn
+            has all the workers for its frames, and stops at once on Ctrl-C.
     """
 
     executor: Executor | None = None
@@ -35,6 +39,12 @@ class Run:
     resume: bool = False
     progress: bool = False
     on_error: Callable[[str], None] | None = None
+    remote: bool = False
+
+    def video_options(self, inputs: Inputs) -> dict[str, Any]:
+        """How a job should work on each video."""
+        alone = len(inputs) == 1 and not self.remote
+        return {"threads": 1 if self.remote else self.workers, "progress": self.progress and alone}
 
 
 @contextmanager
@@ -128,23 +138,24 @@ def _replay(file: BinaryIO, item: Input, offset: int) -> Outcome:
 
 def _watched(job: Job, inputs: Iterator[Input], total: int, run: Run) -> Generator[Outcome, None, None]:
     with progress_bar(total, run.progress) as advance:
-        for outcome in run_batch(job, inputs, run.executor, run.workers):
-            if outcome.error and run.on_error:
-                run.on_error(outcome.error)
-            advance()
-            yield outcome
+        for here, some in itertools.groupby(inputs, lambda item: not run.remote and is_video_name(item.name)):
+            for outcome in run_batch(job, some, None if here else run.executor, 1 if here else run.workers):
+                if outcome.error and run.on_error:
+                    run.on_error(outcome.error)
+                advance()
+                yield outcome
 
 
 @contextmanager
-def progress_bar(total: int, shown: bool) -> Iterator[Callable[[], None]]:
-    """A bar on stderr, and the function that moves it on by one file."""
+def progress_bar(total: int, shown: bool, unit: str = "files") -> Iterator[Callable[[], None]]:
+    """A bar on stderr, and the function that moves it on by one."""
     if not shown or total < 2:
         yield lambda: None
         return
     from rich import progress
     from rich.console import Console
 
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), "files", progress.TimeRemainingColumn()
+    columns = progress.BarColumn(), progress.MofNCompleteColumn(), unit, progress.TimeRemainingColumn()
     # Refreshed by hand, since a thread of its own would make it unsafe to fork workers.
     options = {"auto_refresh": False, "transient": True, "redirect_stdout": sys.stdout.isatty()}
     with progress.Progress(*columns, console=Console(stderr=True, soft_wrap=True), **options) as bar:  # type: ignore[arg-type]

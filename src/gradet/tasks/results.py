@@ -12,6 +12,7 @@ import numpy as np
 
 from gradet.detections import Detections
 from gradet.files import atomic_write
+from gradet.images.finding import is_video_name
 from gradet.tasks.inputs import Input, Inputs, is_url
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ Format = Literal["jsonl", "csv", "coco", "yolo", "labelme"]
 Record = dict[str, Any]  # one line of the JSON output
 
 FOLDER_FORMATS = ("yolo", "labelme")
+LABEL_FORMATS = ("coco", *FOLDER_FORMATS)
+_VIDEO_COLUMNS = ["frame", "time", "track", "filled"]
 _CSV_COLUMNS = ["file", "width", "height", "label", "score", "xmin", "ymin", "xmax", "ymax", "angle"]
 
 
@@ -64,7 +67,8 @@ def write_records(
             for _, record in records:
                 print(json.dumps(record), file=file, flush=output is None)
         elif format == "csv":
-            _write_csv((record for _, record in records), file, keypoint_names)
+            videos = any(is_video_name(item.name) for item in inputs)
+            _write_csv((record for _, record in records), file, keypoint_names, videos)
         else:
             from gradet.labels import coco
 
@@ -87,11 +91,12 @@ def _rounded(values: np.ndarray, decimals: int = 2) -> list:
     return values.astype(np.float64).round(decimals).tolist()
 
 
-def _write_csv(records: Iterable[Record], file: TextIO, keypoint_names: Sequence[str]) -> None:
-    """A row for each detection, and one for each file that has none."""
+def _write_csv(records: Iterable[Record], file: TextIO, keypoint_names: Sequence[str], videos: bool) -> None:
+    """A row for each detection, and one for each picture or frame that has none."""
     from gradet.labels.table import as_text
 
-    columns = [*_CSV_COLUMNS, *(f"{name}_{axis}" for name in keypoint_names for axis in "xy"), "error"]
+    points = (f"{name}_{axis}" for name in keypoint_names for axis in "xy")
+    columns = [*_CSV_COLUMNS, *points, *_VIDEO_COLUMNS * videos, "error"]
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(as_text, columns))
     for record in records:

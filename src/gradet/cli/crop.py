@@ -1,0 +1,69 @@
+"""`gradet crop`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import gradet
+from gradet.cli.messages import count, say, summarise
+from gradet.cli.options import Batch, Model, Search
+from gradet.errors import GradetError
+
+
+def crop(
+    inputs: list[str],
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    model: Model = "face",
+    margin: float = 0.2,
+    size: str | None = None,
+    align: Annotated[bool, Parameter(show_default=False)] = False,
+    format: Annotated[Literal["jpg", "png", "webp"], Parameter(alias="-f")] = "jpg",
+    search: Search = Search(),
+    batch: Batch = Batch(),
+) -> int:
+    """Cut each detection out as a picture of its own.
+
+    ```
+    gradet crop photos --output faces
+    gradet crop photos --output faces --size 112 --align
+    gradet crop badge.jpg --output badges --size 350x450 --margin 0.5
+    ```
+
+    Parameters
+    ----------
+    inputs
+        Files, folders, globs or URLs.
+    output
+        A folder for the crops. Those of `a.jpg` are `a-1.jpg`, `a-2.jpg` and so on, best first.
+    margin
+        How much to add past each side of a box, as a share of the box.
+    size
+        The side of every crop in pixels, or WIDTHxHEIGHT. Default: as found.
+    align
+        Turn each crop so that the eyes are level.
+    format
+        The crops' file format.
+    """
+    from gradet.tasks.inputs import Inputs
+
+    match = re.fullmatch(r"(\d{1,9})(?:\s*[xX×,]\s*(\d{1,9}))?", size.strip()) if size else None
+    if size is not None and not match:
+        raise GradetError(f"--size is a number of pixels, or a width and height such as 96x112, not {size!r}")
+    sides = (int(match[1]), int(match[2] or match[1])) if match else None
+    detector, files = gradet.load(model), Inputs(inputs, outputs=[output])
+    with batch.start(files) as run:
+        results = gradet.crop_files(
+            detector, files, output, margin=margin, size=sides, align=align, format=format, run=run, **search.given()
+        )
+    for file, crops, error in results:
+        print(json.dumps({"file": file} | ({"error": error} if error else {"crops": list(map(str, crops))})))
+    written, failed = sum(len(each.crops) for each in results), sum(each.error is not None for each in results)
+    if not written and not failed:
+        say("found nothing to crop; `gradet explain` can tell why")
+    summarise(count(written, "crop"), len(results), failed)
+    return 1 if failed else 0

@@ -1,0 +1,179 @@
+"""Hiding faces, or a model's other objects, in pictures and videos."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+from PIL import Image
+
+from gradet.detections import Detections
+from gradet.detector import Detector
+from gradet.engine.threads import cores
+from gradet.errors import GradetError
+from gradet.files import UNFINISHED, StrPath, check_distinct
+from gradet.images import ImageSource, read_image
+from gradet.images.covering import Style, cover
+from gradet.images.finding import is_media_name, is_video_name
+from gradet.images.rewriting import Page, read_document
+from gradet.images.writing import viewable_name
+from gradet.tasks.detect import Sources, fingerprint
+from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.journal import Run, journalled
+from gradet.tasks.tracking import FrameResult, track
+from gradet.tasks.video import check_video_target, search_frames
+from gradet.tasks.wary import WarySearch
+
+MARGIN = 0.35
+_MAX_GAP, _HOLD = 1.0, 0.5  # seconds
+_DRIFT = 0.6  # more margin for each second since an object was seen
+
+
+class Covered(NamedTuple):
+    """What was hidden in one file. In a video or animation, a track counts once.
+
+    Attributes:
+        found: objects that reached the model's own threshold.
+        doubtful: other places, covered to be safe.
+    """
+
+    file: str
+    found: int = 0
+    doubtful: int = 0
+    error: str | None = None
+
+
+def blur_image(detector: Detector, image: ImageSource, **options: Any) -> Image.Image:
+    """A new upright, 8-bit picture with the objects covered. The options are those of `blur_file`."""
+    page = Page(Image.fromarray(read_image(image)))
+    Blur.of(detector, **options).pages([page], None)
+    return page.image()
+
+
+def blur_file(detector: Detector, source: StrPath, target: StrPath, **options: Any) -> Covered:
+    """Write a copy of a picture or video with the objects covered, and without previews or location.
+
+    A picture keeps its format, and so its suffix.
+
+    Keyword Args:
+        style: "blur", "pixelate" or "fill".
+        margin: how much is covered past each side of a box, as a share of the box.
+        min_size, max_size, threshold, rotation: as for `Detector.detect`, with defaults that favour recall.
+    """
+    check_distinct(source, target)
+    name = os.fspath(source)
+    if is_video_name(name):
+        check_video_target(source, target)
+    elif len({Image.registered_extensions().get(Path(path).suffix.lower()) for path in (source, target)}) > 1:
+        raise GradetError(f"{target}: the copy has the format of {name}, so give it the same suffix")
+    return Covered(name, *Blur.of(detector, **options).file(name, name, Path(target)))
+
+
+def blur_files(
+    detector: Detector, sources: Sources, output: StrPath, *, run: Run | None = None, **options: Any
+) -> list[Covered]:
+    """`blur_file` for all pictures and videos in files, folders, globs and URLs. A file that fails gets no copy."""
+    inputs = sources if isinstance(sources, Inputs) else Inputs(sources, is_media_name, [output])
+    blur, run = Blur.of(detector, **options), run or Run()
+    inputs.protect(Path(output, _copy_name(item)) for item in inputs if not item.fault)
+    job = _Job(blur, make_output_folder(output), run.video_options(inputs), len(inputs) == 1)
+    settings = ["blur", fingerprint(detector), options]
+    with journalled(job, inputs, run, job.folder / UNFINISHED, settings) as outcomes:
+        return [Covered(item.file, *value) if value else Covered(item.file, error=why) for item, value, why in outcomes]
+
+
+@dataclass(frozen=True)
+class Blur:
+    """What to cover, and how."""
+
+    search: WarySearch
+    style: Style
+    margin: float
+
+    @classmethod
+    def of(cls, detector: Detector, style: Style = "blur", margin: float = MARGIN, **search: Any) -> "Blur":
+        if style not in get_args(Style):
+            raise GradetError(f"the style is one of {', '.join(get_args(Style))}, not {style!r}")
+        if not 0 <= margin <= 10:
+            raise GradetError(f"margin is a share of the box, from 0 to 10, not {margin!r}")
+        return cls(WarySearch(detector, **search), style, margin)
+
+    def file(
+        self, source: str | bytes, name: str, target: Path, threads: int | None = None, progress: bool = False
+    ) -> tuple[int, int]:
+        if is_video_name(name):
+            return self._count(self._video(source, name, target, threads or cores(), progress))
+        document = read_document(source, name)
+        counts = self.pages(document.pages, threads)
+        document.save(target)
+        return counts
+
+    def pages(self, pages: list[Page], threads: int | None) -> tuple[int, int]:
+        """Cover the pages in place. Returns the numbers of found and of doubtful objects, as `file` does."""
+        # The frames of an animation are tracked like a video's; pages lie too far apart in time for that.
+        times = np.cumsum([0] + [page.milliseconds / 1000 or 10 * _MAX_GAP for page in pages]).tolist()
+        found = [self.search(*page.views(), threads=threads) for page in pages]
+        if any(page.milliseconds for page in pages):
+            results = list(track(zip(times, [(0, 0)] * len(pages), found, strict=False), _MAX_GAP, _HOLD))
+            corners, counts = [self.corners(each.detections, each.unseen) for each in results], self._count(results)
+        else:
+            corners = [self.corners(each) for each in found]
+            counts = self._split(np.concatenate([each.scores for each in found]))
+        for page, boxes in zip(pages, corners, strict=True):
+            for channel, black in enumerate(page.blacks):
+                cover(page.values[..., channel], boxes, self.style, black)
+        return counts
+
+    def _video(
+        self, source: str | bytes, name: str, target: Path, threads: int, progress: bool
+    ) -> Iterator[FrameResult]:
+        from gradet.images.video import open_video
+        from gradet.images.video_writing import planes, rewrite
+
+        with (
+            open_video(source, name, threads) as ahead,
+            open_video(source, name, threads) as video,
+            closing(search_frames(ahead, lambda pixels: self.search(read_image(pixels)), progress)) as frames,
+            closing(rewrite(video, target)) as canvases,
+        ):
+            for result, canvas in zip(track(frames, _MAX_GAP, _HOLD), canvases, strict=True):
+                corners = self.corners(result.detections, result.unseen) / (result.width, result.height)
+                for plane, black in planes(video, canvas):
+                    cover(plane, corners * plane.shape[::-1], self.style, black)
+                yield result
+
+    def corners(self, found: Detections, unseen: np.ndarray | float = 0.0) -> np.ndarray:
+        """(N, 4, 2) corners of the covers."""
+        corners = found.corners
+        centres, growth = corners.mean(1, keepdims=True), 1 + 2 * (self.margin + _DRIFT * np.asarray(unseen))
+        return centres + (corners - centres) * growth.reshape(-1, 1, 1)
+
+    def _count(self, results: Iterable[FrameResult]) -> tuple[int, int]:
+        best: dict[int, float] = {}
+        for result in results:
+            for number, score in zip(result.tracks.tolist(), result.detections.scores.tolist(), strict=True):
+                best[number] = max(score, best.get(number, 0))
+        return self._split(np.array(list(best.values())))
+
+    def _split(self, scores: np.ndarray) -> tuple[int, int]:
+        found = int((scores >= self.search.detector.threshold).sum())
+        return found, len(scores) - found
+
+
+@dataclass(frozen=True)
+class _Job:
+    blur: Blur
+    folder: Path
+    video: dict[str, Any]
+    alone: bool
+
+    def __call__(self, item: Input) -> tuple[int, int]:
+        options = self.video if self.alone or is_video_name(item.name) else {"threads": 1}
+        return self.blur.file(item.source(), item.file, output_path(self.folder, _copy_name(item)), **options)
+
+
+def _copy_name(item: Input) -> str:
+    return viewable_name(item.name) if is_video_name(item.name) else item.name

@@ -1,0 +1,138 @@
+import csv
+import itertools
+import json
+from fractions import Fraction
+
+import av
+import clips
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import gradet
+from gradet.cli import run
+from gradet.detections import Detections
+from gradet.images.writing import viewable_name
+from gradet.tasks.tracking import track
+
+
+@pytest.fixture(scope="module")
+def faces():
+    return gradet.load("face")
+
+
+@pytest.fixture(scope="module")
+def frames(astronaut):
+    return clips.walking(astronaut)
+
+
+@pytest.mark.parametrize("name", clips.KINDS)
+def test_a_video_is_read_as_shown_and_drawn_on_with_its_sound_and_timing(name, faces, frames, tmp_path):
+    kind, drawn = clips.KINDS[name], tmp_path / "out" / viewable_name(name)
+    source = clips.write(tmp_path / name, frames, **kind)
+    results = list(gradet.detect_video(faces, source, draw=drawn))
+    times = np.array(kind.get("times", range(0, 480, 40))) / 1000
+    assert [result.time - results[0].time for result in results] == pytest.approx(times, abs=0.001)
+    for number, result in enumerate(results):
+        assert (result.frame, result.width, result.height, result.tracks.tolist()) == (number, *clips.SIZE, [1])
+        assert result.detections.xyxy[0] == pytest.approx(clips.FACE + np.array([4, 0, 4, 0]) * number, abs=10)
+    assert np.abs(np.subtract(clips.shown(source)[1], frames, dtype=int)).mean() < 3
+    new_times, pictures = clips.shown(drawn)
+    assert new_times == pytest.approx([result.time for result in results], abs=0.002)
+    change = np.abs(np.subtract(pictures, clips.shown(source)[1], dtype=int)).max(axis=3)
+    assert np.median(change) < 5 and (change[:, :, 140:] < 9).all() and (change > 60).sum(axis=(1, 2)).min() > 200
+    if "sound" in kind and name != "broadcast.ts":  # whose packets have headers that other containers leave out
+        assert clips.sound_of(drawn) == clips.sound_of(source)
+
+
+def test_narrow_pixels_are_widened(faces, frames, tmp_path):
+    source = clips.write(tmp_path / "a.mp4", [frame[:, ::2] for frame in frames], sample_aspect_ratio=Fraction(2))
+    first, *_ = gradet.detect_video(faces, source, draw=tmp_path / "b.mp4")
+    assert first.detections.xyxy[0] == pytest.approx(clips.FACE, abs=10)
+    assert clips.shown(tmp_path / "b.mp4")[1][0].shape == frames[0].shape
+
+
+def test_the_command_takes_videos_among_photos_and_goes_past_bad_ones(frames, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    hidden = [frame if number not in (4, 5) else frame * 0 for number, frame in enumerate(frames)]
+    clips.write(tmp_path / "in" / "b:1.MP4", hidden)
+    Image.fromarray(frames[0]).save("in/a.png")
+    (tmp_path / "in" / "c.mov").write_text("ffconcat version 1.0\nfile a.png\n")
+    (tmp_path / "in" / "d.mp4").touch()
+    assert run(["detect", "in", "--draw", "drawn"]) == 1
+    out, err = capsys.readouterr()
+    photo, *video, bad, empty = map(json.loads, out.splitlines())
+    assert "frame" not in photo and "not a video" in bad["error"] and empty["error"] in err
+    assert [(line["frame"], line["time"]) for line in video] == [(n, n * 40 / 1000) for n in range(12)]
+    assert [[(d["track"], d["filled"]) for d in line["detections"]] for line in video] == [
+        [(1, n in (4, 5))] for n in range(12)
+    ]
+    assert sorted(path.name for path in (tmp_path / "drawn").glob("[!.]*")) == ["a.png", "b:1.MP4"]
+    assert run(["detect", "in", "-o", "out.jsonl", "-j", "1"]) == 1
+    assert (tmp_path / "out.jsonl").read_text() == out
+    run(["detect", "in", "-o", "out.csv"])
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [(row["frame"], row["track"]) for row in rows[:3]] == [("", ""), ("0", "1"), ("1", "1")]
+    assert run(["detect", "in", "-f", "coco"]) == 0
+    assert run(["detect", "in/b:1.MP4", "-f", "coco"]) == 1
+    assert "labels are for pictures" in capsys.readouterr().err
+
+
+def test_a_cut_off_video_is_an_error_and_leaves_no_drawing(faces, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (100, 32, 32, 3), np.uint8)
+    source = clips.write(tmp_path / "a.mkv", noise)
+    source.write_bytes(source.read_bytes()[: source.stat().st_size // 2])
+    with pytest.raises(gradet.ImageError, match="truncated"):
+        list(gradet.detect_video(faces, source, draw=tmp_path / "b.mkv"))
+    assert list(tmp_path.iterdir()) == [source]
+    with pytest.raises(gradet.GradetError, match="overwrite"):
+        list(gradet.detect_video(faces, source, draw=source))
+
+
+def test_sound_alone_is_no_video(faces, tmp_path):
+    with av.open(str(tmp_path / "a.mp4"), "w") as output:
+        audio, samples = output.add_stream("aac", 8000), av.AudioFrame.from_ndarray(np.zeros((2, 4096), "f"), "fltp")
+        samples.sample_rate = 8000
+        output.mux(audio.encode(samples) + audio.encode())
+    with pytest.raises(gradet.ImageError, match="holds no video"):
+        list(gradet.detect_video(faces, tmp_path / "a.mp4"))
+
+
+def seen(time, *lefts, label="a"):
+    return time, (640, 480), Detections([(x, 0, x + 40, 40) for x in lefts], [1] * len(lefts), [label] * len(lefts))
+
+
+def test_objects_keep_their_tracks_when_they_cross():
+    results = track((seen(n / 25, *sorted([8 * n, 204 - 8 * n])) for n in range(26)), 0.5)
+    assert [result.detections.xyxy[:, 0].tolist() for result in results] == [[8 * n, 204 - 8 * n] for n in range(26)]
+
+
+def test_a_long_gap_or_another_class_starts_a_new_track_but_a_slow_frame_rate_does_not():
+    frames = [seen(0, 0), seen(5, 0), seen(5.3), seen(5.6), seen(5.7, 0), seen(5.8, 0, label="b")]
+    assert [result.tracks.tolist() for result in track(frames, 0.5)] == [[1], [1], [], [], [2], [3]]
+
+
+@given(st.lists(st.tuples(st.integers(10, 80), st.booleans()), min_size=1, max_size=60))
+def test_gaps_are_filled_by_time_from_both_sides(steps):
+    times = np.cumsum([step for step, _ in steps]) / 1000
+    shown = [number % 6 == 0 or visible for number, (_, visible) in enumerate(steps)]
+    shown[-1] = True
+    results = list(track((seen(t, *[90 * t][:visible]) for t, visible in zip(times, shown, strict=True)), 0.5))
+    assert [result.filled.tolist() for result in results] == [[not visible] for visible in shown]
+    assert [result.detections.xyxy[0, 0] for result in results] == pytest.approx(90 * times, abs=0.01)
+
+
+def test_a_held_track_reaches_before_and_after_its_sightings():
+    results = list(track((seen(n / 10, *[10 * n][: 10 <= n <= 20]) for n in range(50)), 1, hold=0.35))
+    assert [result.frame for result in results if len(result.tracks)] == list(range(7, 24))
+    assert results[8].detections.xyxy[:, 0] == pytest.approx([100, 80])
+    assert results[22].detections.xyxy[:, 0] == pytest.approx([200, 220])
+
+
+def test_tracking_looks_ahead_by_no_more_than_the_gap():
+    numbers = itertools.count()
+    results = track((seen(n / 8, 0) for n in numbers), 0.5)
+    assert next(itertools.islice(results, 100, None)).frame == 100
+    assert next(numbers) == 106
