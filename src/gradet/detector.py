@@ -24,12 +24,16 @@ _BUNDLED = Path(__file__).parent / "models"
 
 
 def load(model: StrPath = "face") -> "Detector":
-    """Open a bundled model by name, such as "face", or a model file by its path."""
-    bundled = {path.stem: path for path in _BUNDLED.glob("*.gradet")}
+    """Open a bundled model by name, such as "face", or by its path a model file or a ratio template (.toml)."""
+    bundled = {path.stem: path for pattern in ("*.gradet", "*.toml") for path in _BUNDLED.glob(pattern)}
     path = bundled.get(model, Path(model)) if isinstance(model, str) else Path(model)
     if not path.is_file():
         names = ", ".join(sorted(bundled))
         raise ModelError(f"{model}: no such model file. Give a file's path, or the name of a bundled model: {names}.")
+    if path.suffix.lower() == ".toml":
+        from gradet.model.template_file import read_template
+
+        return Detector(read_template(path))
     return Detector(read_model(path))
 
 

@@ -16,7 +16,9 @@ from gradet.images import find_images
 from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels
 from gradet.learn.calibration import calibrated, held_out, pooled, try_out
 from gradet.learn.examples import Examples, gather
+from gradet.learn.graded import learn_graded
 from gradet.learn.progress import Progress
+from gradet.learn.ratio import learn_ratio
 from gradet.learn.report import report
 from gradet.learn.verified import learn_verified
 from gradet.model import Model
@@ -26,6 +28,8 @@ _MAX_NAMED = 100  # skipped boxes; the report counts them all
 
 LEARNERS: dict[str, Callable[[Examples, np.random.Generator, Progress], Model]] = {
     "verified": learn_verified,
+    "graded": learn_graded,
+    "ratio": learn_ratio,
 }
 
 
@@ -85,5 +89,7 @@ def _validation_images(validation: Dataset, training: Dataset) -> list[LabelledI
     numbers = np.array([training.classes.index(name) for name in validation.classes], int)
     images = [replace(image, labels=numbers[image.labels]) for image in validation.images if image.exhaustive]
     if all(image.ignored.all() for image in images):
-        raise LabelError("the validation labels hold no object in a fully labelled picture; add some, or leave them out")
+        raise LabelError(
+            "the validation labels hold no object in a fully labelled picture; add some, or leave them out"
+        )
     return images

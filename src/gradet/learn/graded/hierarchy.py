@@ -1,0 +1,124 @@
+"""The pose hierarchy of section 8: one learning problem for each cell, on examples shown in that cell's poses."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gradet.errors import LabelError
+from gradet.learn.augment import change_surroundings, random_frames, random_looks
+from gradet.learn.examples import Examples
+from gradet.learn.graded.decomposable import RHO, Family, learn_families
+from gradet.learn.graded.edges import FLOATINGS, Grid, choose_grid, edge_planes, registered_maps
+from gradet.learn.plan import Plan, make_plan
+from gradet.learn.progress import Progress
+from gradet.learn.registration import Reference, register
+from gradet.learn.scoring import learn_each_class
+from gradet.model import Cell, Model, Stage
+
+OBJECT_SIZE = 32.0
+SCALE = math.log(1.25)  # either way; other sizes are found in other levels
+TILT = 12.0  # degrees either way
+WINDOWS = 3200  # to learn one cell from
+OUTLIERS = 0.03  # real labels include blank and wrong boxes, and one of those would end the cover
+STRENGTH = 0.2  # of changes in light, which edge fragments mostly ignore
+_TYPICAL_LOG_ODDS = 15.0  # before calibration
+_PLANES = tuple(plane for floating in FLOATINGS for plane in edge_planes(floating))
+
+
+class Tier(NamedTuple):
+    """How the cells at one depth differ from their parents, and how many arrangements they get, up to what size."""
+
+    halved: int | None  # scale, tilt or elongation
+    location: int
+    n: int
+    largest: int
+
+
+TIERS = (Tier(None, 4, 384, 7), Tier(0, 4, 384, 7), Tier(1, 4, 384, 7), Tier(2, 4, 384, 7), Tier(None, 2, 768, 7))
+
+
+def learn_graded(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
+    plan = make_plan(examples, rng, progress)
+    return learn_each_class(plan, partial(_learn_class, plan))
+
+
+def _learn_class(plan: Plan, members: np.ndarray) -> Model:
+    reference = register(plan.examples, members, OBJECT_SIZE)
+    reach = np.array([SCALE, TILT * reference.roundness, min(max(1.5 * reference.spread, 0.08), 0.4)])
+    # A cell is a tier, its parent's place in this list, and the least and greatest of its scale, tilt and elongation.
+    problems = [(TIERS[0], -1, np.array([-reach, reach]))]
+    for above, tier in pairwise(TIERS):
+        parents = [(number, poses) for number, (own, _, poses) in enumerate(problems) if own is above]
+        problems += [(tier, number, part) for number, poses in parents for part in _halves(poses, tier.halved)]
+    learned = [
+        _learn_cell(plan, reference, tier, poses) for tier, _, poses in plan.progress(problems, "Learning pose cells")
+    ]
+
+    def grown(number: int) -> Cell:
+        children = tuple(grown(child) for child, (_, parent, _) in enumerate(problems) if parent == number)
+        return replace(learned[number], children=children)
+
+    return Model(("object",), _PLANES, (grown(0),), OBJECT_SIZE, 2, tilt=TILT, method="graded")
+
+
+def _halves(poses: np.ndarray, axis: int | None) -> list[np.ndarray]:
+    if axis is None:
+        return [poses]
+    lower, upper = poses.copy(), poses.copy()
+    lower[1, axis] = upper[0, axis] = poses[:, axis].mean()
+    return [lower, upper]
+
+
+def _learn_cell(plan: Plan, reference: Reference, tier: Tier, poses: np.ndarray) -> Cell:
+    scale, tilt, elongation = poses.mean(0).tolist()
+    box = reference.box[0] * math.exp(scale - elongation / 2), reference.box[1] * math.exp(scale + elongation / 2)
+    window = 2 * round(box[0] / 2 + 2), 2 * round(box[1] / 2 + 2)
+    maps = _maps(plan, reference, poses, WINDOWS // tier.location**2, Grid(window, 1, 1).map_size)
+    grid = choose_grid(maps, window, tier.location, tier.n)
+    tests = grid.tests(maps)
+    families = learn_families(plan.rng, tests, grid.supports(), tier.n, RHO, tier.largest, OUTLIERS)
+    if not families:
+        name = plan.examples.classes[plan.examples.labels[reference.members[0]]]
+        raise LabelError(f"too many examples of {name} show no edges at all; check that the boxes lie on the objects")
+    if tier is TIERS[-1]:
+        # The last count is the score. Single tests rank survivors best: one line can hold many large arrangements.
+        families.append(families[0])
+    slope = _TYPICAL_LOG_ODDS * 2 / max(float(np.median(families[-1].present(tests))), 1)
+    shift, stages = (tier.location - 1) / 2, tuple(_stage(grid, family) for family in families)
+    return Cell(
+        window,
+        box,
+        stages,
+        (),
+        tier.location,
+        shift=(shift, shift),
+        angle=tilt,
+        calibration=(slope, -_TYPICAL_LOG_ODDS),
+    )
+
+
+def _maps(plan: Plan, reference: Reference, poses: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
+    """Edge maps of examples in random poses of a cell, in random light and surroundings."""
+    rng = plan.rng
+    chosen, mirrored = plan.draw(count, reference.members)
+    drawn = np.hstack([rng.uniform(-0.5, 0.5, (count, 2)), rng.uniform(poses[0], poses[1], (count, 3))])
+    placements = reference.place(reference.members.searchsorted(chosen), drawn, mirrored)
+    # The fewer the examples, the more variety has to be invented.
+    placements[:, :, :2] @= np.eye(2) + rng.normal(0, 0.7 * plan.effort.distortion, (count, 2, 2))
+    looks = random_looks(rng, count, STRENGTH)
+    boxes = np.tile([0, 0, *np.divide(reference.box, size)], (count, 1))
+    change_surroundings(
+        rng, looks, random_frames(rng, plan.examples, count, size), boxes, plan.effort.swapped, plan.effort.swapped / 2
+    )
+    looks["frame"] = -1, -1, 1, 1
+    return registered_maps(plan.examples, chosen, placements, looks, size)
+
+
+def _stage(grid: Grid, family: Family) -> Stage:
+    first = _PLANES.index(edge_planes(grid.floating)[0])
+    tests = np.pad(grid.places(family.arrangements) + np.array([first, 0, 0]), ((0, 0), (0, 0), (0, 1)))
+    return Stage.of(tests.tolist(), family.threshold)

@@ -1,0 +1,117 @@
+"""A ratio template for each class, from its examples and whatever backgrounds there are."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from gradet.engine.pyramid import Pyramid
+from gradet.engine.scan import scan
+from gradet.engine.search import Engine, Scope
+from gradet.errors import LabelError
+from gradet.learn.arrangements import fit_log_odds
+from gradet.learn.augment import change_surroundings, random_frames, random_looks
+from gradet.learn.examples import Examples
+from gradet.learn.mining import mine
+from gradet.learn.plan import Plan, make_plan
+from gradet.learn.poses import frames_of
+from gradet.learn.progress import Progress
+from gradet.learn.ratio.correlation import Measurements, add_significance, invariants
+from gradet.learn.registration import Reference, frames_for, register
+from gradet.learn.render import render_greys
+from gradet.learn.scoring import learn_each_class
+from gradet.model import Model, RatioPlane
+from gradet.model.template import template_model
+
+OBJECT_SIZE = 16.0
+TILT = 10.0  # degrees either way
+WINDOWS = 4000  # of objects, and of background
+STEADINESS = 0.5
+CANDIDATES = 2000  # the most correlated relations, among which significance is shared out
+ROUNDS = 32, 32, 64, 64  # units of significance to add, each time against new false alarms
+MINED_PIXELS = 2e7  # in one round
+MARGIN = 0.25  # so that no relation holds in flat areas, by their noise
+STRENGTH = 0.4  # of changes in light
+_NEIGHBOURS = {
+    (1, 1): ((1, 0), (0, 1)),
+    (2, 2): ((2, 0), (0, 2), (2, 2), (2, -2)),
+    (3, 1): ((0, 1), (0, 2)),
+    (1, 3): ((1, 0), (2, 0)),
+    (3, 3): ((3, 0), (0, 3)),
+}
+PLANES = tuple(
+    RatioPlane(region, region, (sign * x, sign * y), MARGIN)
+    for region, displacements in _NEIGHBOURS.items()
+    for x, y in displacements
+    for sign in (1, -1)
+)
+
+
+def learn_ratio(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
+    plan = make_plan(examples, rng, progress)
+    return replace(learn_each_class(plan, partial(_learn_class, plan)), method="ratio", tilt=TILT)
+
+
+def _learn_class(plan: Plan, members: np.ndarray) -> Model:
+    examples, reference = plan.examples, register(plan.examples, members, OBJECT_SIZE)
+    box, name = reference.box, examples.classes[examples.labels[members[0]]]
+    window = 2 * round(box[0] / 2 + 1), 2 * round(box[1] / 2 + 1)
+    measure = Measurements(PLANES, window)
+    objects = measure(_objects(plan, reference, measure.size))
+    background = measure(
+        render_greys(examples.tables, random_frames(plan.rng, examples, WINDOWS, measure.size), None, measure.size)
+    )
+    surviving = invariants(objects, background, STEADINESS)[:CANDIDATES]
+    if not len(surviving):
+        raise LabelError(
+            f'the examples of {name} share no pattern of light and dark; check their boxes, or use method="verified"'
+        )
+    relations, weights = [measure.relations[number] for number in surviving], np.zeros(len(surviving), int)
+    objects, background = objects.take(surviving, 1), background.take(surviving, 1)
+
+    def model(missed: float) -> Model:
+        chosen = [
+            relation._replace(weight=weight)
+            for relation, weight in zip(relations, weights.tolist(), strict=True)
+            if weight
+        ]
+        counts = objects @ weights
+        place = (window[0] - box[0]) / 2, (window[1] - box[1]) / 2, *box
+        slope, intercept = fit_log_odds(counts, background @ weights)
+        least = min(np.quantile(counts, missed), -intercept / slope)  # examples that are much alike all match well
+        return template_model(name, chosen, place, int(least), (slope, intercept))
+
+    for units in plan.progress(ROUNDS, "Learning the template"):
+        if weights.any():
+            alarms = measure(
+                render_greys(examples.tables, _false_alarms(plan, model(0.02), box), None, measure.size), surviving
+            )
+            background = np.vstack([background[plan.rng.permutation(len(background))[: WINDOWS // 2]], alarms])
+        add_significance(relations, weights, objects, background, units)
+    return model(0.01)
+
+
+def _objects(plan: Plan, reference: Reference, size: tuple[int, int]) -> np.ndarray:
+    """Examples as the nearest window of a search would show them, in random light and surroundings."""
+    rng = plan.rng
+    chosen, mirrored = plan.draw(WINDOWS, reference.members)
+    reach = np.array([0.6, 0.6, 0.11, TILT * reference.roundness, min(1.5 * reference.spread, 0.4) + 0.05])
+    placements = reference.place(
+        reference.members.searchsorted(chosen), rng.uniform(-reach, reach, (WINDOWS, 5)), mirrored
+    )
+    looks = random_looks(rng, WINDOWS, STRENGTH)
+    looks["frame"] = -1, -1, 1, 1
+    boxes = np.tile([0, 0, *np.divide(reference.box, size)], (WINDOWS, 1))
+    change_surroundings(rng, looks, random_frames(rng, plan.examples, WINDOWS, size), boxes, plan.effort.swapped, 0)
+    return render_greys(plan.examples.tables, np.column_stack([chosen, frames_for(placements)]), looks, size)
+
+
+def _false_alarms(plan: Plan, model: Model, box: tuple[float, float]) -> np.ndarray:
+    """Frames of the backgrounds' best matches."""
+    engine = Engine(model)
+
+    def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
+        return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step(scope))
+
+    boxes, log_odds = mine(plan.rng, plan.examples, find, 1.5 * OBJECT_SIZE, MINED_PIXELS, 2000)
+    return frames_of(boxes[np.argsort(-log_odds, kind="stable")[:WINDOWS]], box)

@@ -1,0 +1,98 @@
+"""What the papers' learners share: a model made class by class, whose counts are turned into probabilities."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.pyramid import LEVEL, Pyramid
+from gradet.engine.search import Engine, Scope
+from gradet.learn.augment import change_surroundings, random_frames, random_looks
+from gradet.learn.calibration import Trial, calibrated
+from gradet.learn.mining import mine
+from gradet.learn.plan import Plan
+from gradet.learn.poses import Jitter, frames_of, near, overlap_with_candidate
+from gradet.learn.render import render_greys
+from gradet.metrics import MIN_OVERLAP
+from gradet.model import Cell, Model, Plane
+
+_PICTURE = 150e3 / 24**2  # a picture, taken to hold one object, has so many squares of the smallest size sought
+_PICTURES = 30
+
+
+def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
+    """Join the classes' cells on shared planes, each calibrated against its own false alarms.
+
+    `learn` takes the examples of one class, and gives a model whose log-odds are roughly to scale.
+    """
+    planes: dict[Plane, int] = {}
+    examples, cells, thresholds = plan.examples, [], []
+    for label in np.unique(examples.labels).tolist():
+        members = np.flatnonzero(examples.labels == label)
+        model = learn(members)
+        trial = _trial(plan, model, members)
+        calibration = calibrated(model, trial).calibration
+        numbers = np.array([planes.setdefault(plane, len(planes)) for plane in model.planes])
+        cells += [_joined(cell, label, numbers, calibration) for cell in model.cells]
+        thresholds.append(_best_threshold(trial))
+    return replace(
+        model,
+        classes=examples.classes,
+        planes=tuple(planes),
+        cells=tuple(cells),
+        threshold=min(thresholds),
+        min_size=plan.min_size,
+    )
+
+
+def _trial(plan: Plan, model: Model, members: np.ndarray) -> Trial:
+    """The model's false alarms in the backgrounds, and as many searches for an example as they make pictures."""
+    engine, size, searched = Engine(model), 1.75 * model.object_size, []  # backgrounds may be kept at half size only
+
+    def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
+        searched.append(pyramid.width * pyramid.height)
+        return engine.search(pyramid, scope, turns=turns)
+
+    _, alarms = mine(plan.rng, plan.examples, find, size, _PICTURES * _PICTURE * size**2, 1 << 20)
+    pictures = math.ceil(sum(searched) / size**2 / _PICTURE)
+    hits = _hits(plan, engine, members, pictures)
+    return Trial(np.r_[hits, alarms], np.arange(len(hits) + len(alarms)) < len(hits), pictures, pictures)
+
+
+def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[float]:
+    """The log-odds of those found among `count` examples. They are changed, since the model knows them as they are."""
+    rng, examples, box = plan.rng, plan.examples, 1.5 * np.array(engine.model.cells[0].box)
+    size = 2 * math.ceil(0.8 * box[0]), 2 * math.ceil(0.8 * box[1])
+    chosen, mirrored = plan.draw(count, members)
+    jitter = Jitter(0.02, 0.1, plan.effort.distortion, 5.0)
+    poses = near(rng, examples, chosen, np.full(count, box[0] / box[1]), jitter, mirrored)
+    looks = random_looks(rng, count)
+    looks["frame"] = -1, -1, 1, 1
+    others, places = random_frames(rng, examples, count, size), poses.objects * np.tile(box / size, 2)
+    change_surroundings(rng, looks, others, places, plan.effort.swapped, plan.effort.swapped)
+    pictures = render_greys(examples.tables, frames_of(poses.boxes, tuple(box)), looks, size) // LEVEL
+    hits = []
+    for picture in pictures.astype(np.uint8):
+        found = engine.search(Pyramid(picture, fine=True), Scope(engine.model.object_size))
+        boxes = (found[:, [X, Y, WIDTH, HEIGHT]] - [size[0] / 2, size[1] / 2, 0, 0]) / np.tile(box, 2)
+        hits += found[overlap_with_candidate(boxes) >= MIN_OVERLAP, LOG_ODDS][:1].tolist()
+    return hits
+
+
+def _best_threshold(trial: Trial) -> float:
+    """With calibrated scores, F1 is greatest at half its own value. A weak model would find little at one half."""
+    hits = trial.hits[np.argsort(-trial.log_odds, kind="stable")].cumsum()
+    best = float((2 * hits / (trial.objects + 1 + np.arange(len(hits)))).max(initial=0))
+    return max(round(best / 2, 2), 0.01)
+
+
+def _joined(cell: Cell, label: int, numbers: np.ndarray, calibration: tuple[float, float]) -> Cell:
+    return replace(
+        cell,
+        stages=tuple(replace(s, tests=np.column_stack([numbers[s.tests[:, 0]], s.tests[:, 1:]])) for s in cell.stages),
+        children=tuple(_joined(child, label, numbers, calibration) for child in cell.children),
+        label=label,
+        calibration=(calibration[0] * cell.calibration[0], calibration[0] * cell.calibration[1] + calibration[1]),
+    )
