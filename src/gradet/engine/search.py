@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.engine.candidates import LOG_ODDS
+from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH
 from gradet.engine.merge import merge
 from gradet.engine.program import compile_sieve
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import scan
 from gradet.engine.threads import in_parallel
 from gradet.engine.tiles import plan_tiles
-from gradet.engine.verifier import compile_verifier, verify
+from gradet.engine.verifier import Net, compile_verifier, verify
 from gradet.model import Model
 
 STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where windows are most numerous
 _TILES_PER_JOB = 48
 _CANDIDATES_PER_JOB = 96
 _NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
+_FIRST_LOOK = 0.5  # its share in the final log-odds
 _ONE_OBJECT, _PART = 0.3, 0.75
 
 
@@ -77,8 +78,9 @@ class Engine:
             return merge(found, -math.inf, _ONE_OBJECT, _PART)
         # A second look, at the corrected box, both sharpens the box and checks the score.
         first = merge(found, self.model.verifiers[-1].threshold, _ONE_OBJECT)
-        second = self._verify(-1, pyramid, first, scope, threads)
-        second[:, LOG_ODDS] = (first[:, LOG_ODDS] + second[:, LOG_ODDS]) / 2
+        second = self._verify(self.nets[-1]._replace(memory=_FIRST_LOOK), pyramid, first, scope, threads)
+        sizes = np.log2(second[:, WIDTH] * second[:, HEIGHT] / (2 * STRICT_SIZE) ** 2) / 2
+        second[:, LOG_ODDS] += self.model.size_prior * np.minimum(np.maximum(sizes, -1), 1)
         return merge(second, -math.inf, _ONE_OBJECT, _PART)
 
     def verified(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
@@ -86,7 +88,7 @@ class Engine:
         found = self.propose(pyramid, scope, threads, turns)
         for index in range(1, len(self.nets)):
             found = merge(found, self.model.verifiers[index - 1].threshold, _NEAR_COPY)
-            found = self._verify(index, pyramid, found, scope, threads)
+            found = self._verify(self.nets[index], pyramid, found, scope, threads)
         return found
 
     def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
@@ -99,10 +101,10 @@ class Engine:
 
         return _joined(in_parallel(job, -(-len(tiles) // _TILES_PER_JOB), threads))
 
-    def _verify(self, net: int, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
+    def _verify(self, net: Net, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
         def job(index: int) -> np.ndarray:
             some = found[index * _CANDIDATES_PER_JOB :][:_CANDIDATES_PER_JOB]
-            return verify(self.nets[net], pyramid, some, scope.rotation)
+            return verify(net, pyramid, some, scope.rotation)
 
         return _joined(in_parallel(job, len(found) // _CANDIDATES_PER_JOB + 1, threads))
 

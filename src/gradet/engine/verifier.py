@@ -30,6 +30,7 @@ class Net(NamedTuple):
     numbers: np.ndarray
     patch: tuple[int, int]
     context: float
+    memory: float
     classes: int
     keypoints: int
     largest: int  # the most activations of one patch in any layer
@@ -59,7 +60,7 @@ def compile_verifier(verifier: Verifier, classes: int) -> Net:
         largest = max(largest, positions * channels)
     keypoints = (len(verifier.layers[-1].bias) - classes - POSE_OUTPUTS) // 2
     table = np.array(layers, np.int64)
-    return Net(table, np.concatenate(parts), verifier.patch, float(verifier.context), classes, keypoints, largest)
+    return Net(table, np.concatenate(parts), verifier.patch, float(verifier.context), float(verifier.memory), classes, keypoints, largest)
 
 
 def verify(net: Net, pyramid: Pyramid, candidates: np.ndarray, rotation: float) -> np.ndarray:
@@ -95,7 +96,8 @@ def _correct(net: Net, outputs: Pointer, before: Pointer, rotation: float, after
     for other in range(1, net.classes):
         if outputs[other] > outputs[label]:
             label = other
-    after[LOG_ODDS], after[LABEL], after[CELL] = outputs[label] / _ONE, label, before[CELL]
+    after[LOG_ODDS] = outputs[label] / _ONE * (1 - net.memory) + before[LOG_ODDS] * net.memory
+    after[LABEL], after[CELL] = label, before[CELL]
     pose, unit = pointer(outputs, net.classes), SHIFT_UNIT / _ONE
     cos, sin = math.cos(math.radians(before[ANGLE])), math.sin(math.radians(before[ANGLE]))
     for point in range(net.keypoints + 1):

@@ -5,7 +5,7 @@ import numpy as np
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import convert, load, pointer, splat, store
 
-_MAX_SLOPE = 0.25  # log-odds for one count. Few examples separate perfectly, and would otherwise stop the learning
+_MAX_SLOPE = 0.5  # log-odds for one count. Few examples separate perfectly, and would otherwise stop the learning
 
 
 class Samples:

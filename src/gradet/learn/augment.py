@@ -7,6 +7,7 @@ from gradet.learn.examples import Examples
 from gradet.learn.render import GRAINS, plain_looks
 
 
+GREY=0.3
 def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) -> np.ndarray:
     """Changes of light, colour, focus and framing. `strength` scales how often the harsh ones are drawn."""
     looks = plain_looks(count)
@@ -18,7 +19,7 @@ def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) ->
         return rng.uniform(low, high, count)
 
     looks["blur"] = sometimes(0.4) * uniform(-0.15, 0.33)
-    looks["saturation"] = ~sometimes(0.3) * np.exp(rng.normal(-0.1, 0.3, count))
+    looks["saturation"] = ~sometimes(GREY) * np.exp(rng.normal(-0.1, 0.3, count))
     looks["tint"] = np.exp(rng.normal(0, 0.07, (count, 4)) * uniform(0, 2)[:, None])
     looks["curve"] = rng.normal(0, 0.35, count).clip(-0.9, 0.9)
     looks["slope"] = sometimes(0.4)[:, None] * rng.normal(0, 0.6, (count, 2))

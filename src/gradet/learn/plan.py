@@ -10,8 +10,8 @@ from gradet.learn.examples import Examples
 from gradet.learn.progress import Progress
 from gradet.learn.render import render_greys
 
-OBJECT_SIZE = 12.0  # pixels in the sieve's window
-_THINNEST = 5.0  # pixels across a long object there
+OBJECT_SIZE = 10.0  # pixels in the sieve's window
+_THINNEST = 4.5  # pixels across a long object there
 _LONGEST = 120.0
 _SHAPE_SPREAD = 0.4  # of the log of width over height, either way, within one shape
 _MAX_SHAPES = 5
@@ -29,8 +29,9 @@ class Effort(NamedTuple):
     draws: int  # from those, for one arrangement
     ladder: tuple[tuple[int, float, float], ...]  # see sieve.Rung
     mined_pixels: float  # in one round
-    width: int  # of the last verifier, in sixteens of channels
-    patches: int  # that it trains on
+    nets: int
+    patches: int  # that each trains on
+    memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
     distortion: float  # extra stretch, for the views that the examples lack
@@ -43,15 +44,16 @@ def effort_for(examples: int, classes: int) -> Effort:
     def between(few: float, many: float) -> float:
         return few * (many / few) ** plenty
 
-    length = between(1, 2) * (1 + math.log2(classes) / 8)
+    length = between(1, 1.75) * (1 + math.log2(classes) / 8)
     rungs = ((32, 0.04, 0.25), (32, 0.012, 0.12), (64, 0.004, 0.07), (128, 0.0016, 0.04))
     return Effort(
         windows=int(between(6000, 150_000)),
         draws=int(between(500, 12_000)),
         ladder=tuple((8 * round(count * length / 8), strict, lenient) for count, strict, lenient in rungs),
         mined_pixels=between(1e7, 2e9),
-        width=1 + round(plenty),
-        patches=int(between(60_000, 8e6)),
+        nets=2 if examples < 1000 else 3,
+        patches=int(between(50_000, 6e6)),
+        memory=between(0.5, 0.2),
         swapped=between(0.6, 0.1),
         hidden=between(0.15, 0.15),
         distortion=between(0.1, 0.01),
@@ -73,6 +75,7 @@ class Plan:
     mirrors: np.ndarray
     opposites: np.ndarray | None
     min_size: float
+    colour: bool
 
     def draw(self, count: int, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Examples, and whether to mirror each. Rare classes are drawn more often than their share."""
@@ -85,7 +88,13 @@ class Plan:
 def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress) -> Plan:
     effort = effort_for(len(examples), len(examples.classes))
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
-    return Plan(examples, rng, progress, effort, _shapes(examples), _mirrors(examples), _opposites(examples), min_size)
+    return Plan(examples, rng, progress, effort, _shapes(examples), _mirrors(examples), _opposites(examples), min_size, _has_colour(examples))
+
+
+def _has_colour(examples: Examples) -> bool:
+    """Grey examples, also when saved as RGB, say nothing about the object's colour."""
+    chips = (pyramid.image for pyramid in examples.pyramids[: len(examples)])
+    return any(chip.ndim == 3 and np.ptp(chip, axis=2).mean() > 2 for chip in chips)
 
 
 def _shapes(examples: Examples) -> tuple[Shape, ...]:

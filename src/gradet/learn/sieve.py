@@ -21,9 +21,9 @@ from gradet.learn.windows import WindowTests
 from gradet.model import Cell, Model, Plane, RatioPlane, Stage
 
 ARRANGEMENT_SIZE = 4
-MARGIN = 1.5  # pixels of surroundings in a window
+MARGIN = 3.0  # pixels of surroundings in a window
 JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, turn=6.0)  # the nearest window is never far off
-STRENGTH = 0.6
+STRENGTH = 0.45
 _CHUNK = 4096
 
 
@@ -31,12 +31,7 @@ def both_ways(region: tuple[int, int], x: int, y: int, margin: float) -> list[Pl
     return [RatioPlane(region, region, (x, y), margin), RatioPlane(region, region, (-x, -y), margin)]
 
 
-PLANES: tuple[Plane, ...] = tuple(
-    plane
-    for region, x, y in (((1, 1), 1, 0), ((1, 1), 0, 1), ((1, 1), 2, 0), ((1, 1), 0, 2), ((1, 1), 1, 1), ((1, 1), 1, -1), ((2,2),3,0), ((2,2),0,3))
-    for plane in both_ways(region, x, y, 0.5)
-)
-
+PLANES = tuple(plane for x, y in ((1, 0), (0, 1), (1, 1), (1, -1)) for plane in both_ways((1, 1), x, y, 0.85))
 
 class Rung(NamedTuple):
     """A stage to learn: its new arrangements, and the share of all windows left after it, small and large."""
@@ -88,7 +83,8 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
         boxes[:, 3] *= rng.choice([-1, 1], len(boxes)) if rate == 1 else 1
         return Samples(sampled(frames_of(boxes, box)))
 
-    objects = Samples(np.concatenate([sampled(*_object_windows(plan, shape, len(shapes), tests.size)) for shape in shapes]))
+    frames, looks = map(np.concatenate, zip(*(_object_windows(plan, s, len(shapes), tests.size) for s in shapes), strict=True))
+    objects = Samples(sampled(frames, looks))
     label = int(np.bincount(examples.labels[shapes[0].members]).argmax())
     cell = Cell(window, box, (Stage.of([[(0, 0, 0, False)]], 0),), label=label)
     # A fair sample of the windows that reach this cell tells what share each threshold lets through.

@@ -1,4 +1,4 @@
-"""The default learner: a sieve chosen against mined background, a tiny net that thins its survivors, and a larger one."""
+"""The default learner: a sieve chosen against mined background, then ever larger nets on ever fewer survivors."""
 
 from dataclasses import replace
 
@@ -18,53 +18,71 @@ from gradet.learn.verifier import Design, learn_verifier
 from gradet.model import Model, Verifier
 
 TILT = 22.5
-PASSED_ON = 0.08  # share of the sieve's false alarms that the first net leaves to the second
-SECOND_LOOK = -4.0  # log-odds below which a candidate is not worth looking at again
+SIZE_PRIOR = 1.0  # log-odds an octave: windows are far more numerous at small sizes, and objects are not
+_TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the next one is trained
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
+
+
+def _layers(*layers: tuple[int, int, int]) -> tuple[Convolution, ...]:
+    return tuple(Convolution(*layer) for layer in layers)
+
+
+# About 0.1, 0.4 and 2.4 million multiply-adds. Each sees boxes that the one before has corrected.
+DESIGNS = (
+    Design(16, 1.5, _layers((4, 2, 16), (3, 2, 32), (0, 1, 48)), Jitter(0.08, 0.15, 0.02, 7), 0, 1),
+    Design(24, 1.5, _layers((4, 2, 16), (3, 2, 32), (3, 1, 48), (0, 1, 64)), Jitter(0.06, 0.11, 0.05, 7), 1, 4),
+    Design(
+        40,
+        1.6,
+        _layers((4, 2, 16), (3, 2, 48), (3, 1, 48), (3, 2, 96), (0, 1, 128)),
+        Jitter(0.05, 0.09, 0.05, 7),
+        1,
+        6,
+    ),
+)
 
 
 def learn_verified(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
     plan = make_plan(examples, rng, progress)
     model = replace(learn_sieve(plan), tilt=TILT)
-    model = add_first_verifier(plan, model)
-    return add_second_verifier(plan, model)
+    for design in DESIGNS[: plan.effort.nets]:
+        model = _add_verifier(plan, model, design)
+    return _for_use(plan, model)
 
 
-def add_first_verifier(plan: Plan, model: Model) -> Model:
-    layers = Convolution(4, 2, 16), Convolution(3, 2, 32), Convolution(0, 1, 48)
-    design = Design(16, layers, Jitter(0.075, 0.15, 0.02, 7.0), 0.0, plan.effort.patches // 2)
+def _add_verifier(plan: Plan, model: Model, design: Design) -> Model:
+    pixels = plan.effort.mined_pixels
 
-    def false_alarms(_: Verifier | None) -> tuple[np.ndarray, np.ndarray]:
-        return _false_alarms(plan, model, plan.effort.mined_pixels / 2, -np.inf)
-
-    verifier = learn_verifier(plan, design, false_alarms, 1, "Training the first net")
-    _, log_odds = _false_alarms(plan, _with(plan, model, verifier), plan.effort.mined_pixels / 8, -np.inf)
-    threshold = float(np.quantile(log_odds, 1 - PASSED_ON)) if len(log_odds) else _HARD
-    return _with(plan, model, replace(verifier, threshold=min(threshold, -1.0)))
-
-
-def add_second_verifier(plan: Plan, model: Model) -> Model:
-    wide = plan.effort.width
-    layers = (
-        Convolution(4, 2, 16 * wide),
-        Convolution(3, 2, 16 + 16 * wide),
-        Convolution(3, 1, 32 * wide),
-        Convolution(3, 1, 32 * wide),
-        Convolution(0, 1, 64 * wide),
-    )
-    design = Design(32, layers, Jitter(0.055, 0.11, 0.05, 7.0), 1.0, plan.effort.patches)
+    def joined(verifier: Verifier) -> Model:
+        return replace(model, verifiers=(*model.verifiers, verifier), keypoint_names=plan.examples.keypoint_names)
 
     def false_alarms(verifier: Verifier | None) -> tuple[np.ndarray, np.ndarray]:
-        if verifier is None:
-            return _false_alarms(plan, model, plan.effort.mined_pixels, model.verifiers[0].threshold - 1)
-        return _false_alarms(plan, _with(plan, model, verifier), plan.effort.mined_pixels / 2, _HARD)
+        if verifier:
+            return _false_alarms(plan, joined(verifier), pixels / 2, _HARD)
+        if model.verifiers:
+            return _false_alarms(plan, model, pixels, model.verifiers[-1].threshold - 1)
+        return _false_alarms(plan, model, pixels / 2, -np.inf)
 
-    verifier = learn_verifier(plan, design, false_alarms, 4, "Training the second net")
-    return _with(plan, model, replace(verifier, threshold=SECOND_LOOK))
+    verifier = learn_verifier(plan, design, false_alarms, f"Training net {len(model.verifiers) + 1}")
+    return _passing(plan, joined(verifier), _TRAINING_SHARE)
 
 
-def _with(plan: Plan, model: Model, verifier: Verifier) -> Model:
-    return replace(model, verifiers=(*model.verifiers, verifier), keypoint_names=plan.examples.keypoint_names)
+def _for_use(plan: Plan, model: Model) -> Model:
+    """Set how much each net passes on, and how their verdicts are joined."""
+    effort, (first, *later) = plan.effort, model.verifiers
+    model = replace(model, verifiers=(first,))
+    for verifier, share in zip(later, SHARES, strict=False):
+        model = _passing(plan, model, share)
+        model = replace(model, verifiers=(*model.verifiers, replace(verifier, memory=effort.memory, threshold=LAST)))
+    return replace(model, size_prior=SIZE_PRIOR, calibration=CALIBRATION)
+
+SHARES=(0.12,0.2);LAST=-3.;CALIBRATION=(1.5,-1.0)
+
+def _passing(plan: Plan, model: Model, share: float) -> Model:
+    """The model, with the threshold at which its last net passes on about this share of its false alarms."""
+    _, log_odds = _false_alarms(plan, model, plan.effort.mined_pixels / 8, -np.inf)
+    threshold = min(float(np.quantile(log_odds, 1 - share)), 0.0) if len(log_odds) else _HARD
+    return replace(model, verifiers=(*model.verifiers[:-1], replace(model.verifiers[-1], threshold=threshold)))
 
 
 def _false_alarms(plan: Plan, model: Model, pixels: float, floor: float) -> tuple[np.ndarray, np.ndarray]:

@@ -16,23 +16,23 @@ from gradet.learn.plan import Plan
 from gradet.learn.poses import Jitter, frames_of, near, overlap_with_candidate
 from gradet.learn.render import render_patches
 from gradet.model import Verifier
-from gradet.model.form import POSE_OUTPUTS
+from gradet.model.form import PATCH_CHANNELS, POSE_OUTPUTS
 
-CONTEXT = 1.5
 OBJECTS = 12  # in each shard; the rest is background
 _STEPS_AT_ONCE = 16  # drawn together, which spreads NumPy's overhead
 _MAX_POOL = 1_500_000
-RATE, DECAY, POSE_WEIGHT, STRENGTH = 0.03, 0.02, 0.25, 1.0
+RATE, DECAY, POSE_WEIGHT, STRENGTH = 0.025, 0.03, 0.2, 0.9
 
 
 class Design(NamedTuple):
     """`refined` is how far the candidates' shapes have moved from their cell's toward the object's, from 0 to 1."""
 
     side: int
+    context: float
     layers: tuple[Convolution, ...]
     jitter: Jitter
     refined: float
-    patches: int
+    rounds: int  # of mining
 
 
 class _Lessons(NamedTuple):
@@ -64,7 +64,7 @@ class _Pool:
 FLOOR=0.01
 
 def learn_verifier(
-    plan: Plan, design: Design, mine: Callable[[Verifier | None], tuple[np.ndarray, np.ndarray]], rounds: int, what: str
+    plan: Plan, design: Design, mine: Callable[[Verifier | None], tuple[np.ndarray, np.ndarray]], what: str
 ) -> Verifier:
     """`mine` gives false alarms and their log-odds: first those that reach this verifier, then those that fool it."""
     examples, classes = plan.examples, len(plan.examples.classes)
@@ -72,13 +72,15 @@ def learn_verifier(
     patch = _patch_size(plan, design.side)
     net = Net(plan.rng, patch, [*design.layers, Convolution(1, 1, outputs + -outputs % COLUMNS)])
     net.biases[-1][:classes] = -math.log(classes)
+    if not plan.colour:  # without gradients, these stay at zero, and colour pictures look as grey ones do
+        net.weights[0].reshape(-1, PATCH_CHANNELS, len(net.biases[0]))[:, 2:] = 0
     optimiser, pool = Optimiser(net, DECAY), _Pool()
-    shards = 2 if design.patches < 1e6 else 8
-    blocks = max(design.patches // (SHARD * shards * _STEPS_AT_ONCE), rounds)
-    mining = {blocks * index // rounds for index in range(rounds)}
+    shards = 2 if plan.effort.patches < 1e6 else 8
+    blocks = max(plan.effort.patches // (SHARD * shards * _STEPS_AT_ONCE), design.rounds)
+    mining = {blocks * index // design.rounds for index in range(design.rounds)}
 
     def current() -> Verifier:
-        return Verifier(patch, CONTEXT, net.layers(outputs), 0.0)
+        return Verifier(patch, design.context, net.layers(outputs), 0.0)
 
     def learn(lessons: _Lessons, some: range) -> list[np.ndarray]:
         gradients = net.zero_gradients()
@@ -172,8 +174,9 @@ def _draw(plan: Plan, design: Design, patch: tuple[int, int], pool: _Pool, shard
         return np.concatenate(parts, axis=1).reshape(shards * SHARD, -1)
 
     # Background gets the same changes as objects, or the net would learn to look for the changes.
-    frames = frames_of(shuffled_in(poses.boxes, alarms), (patch[0] / CONTEXT, patch[1] / CONTEXT))
+    frames = frames_of(shuffled_in(poses.boxes, alarms), (patch[0] / design.context, patch[1] / design.context))
     looks = random_looks(rng, len(frames), STRENGTH)
-    boxes = shuffled_in(poses.objects, poses.objects[rng.integers(count, size=others)]) / CONTEXT
+    looks["saturation"] *= plan.colour
+    boxes = shuffled_in(poses.objects, poses.objects[rng.integers(count, size=others)]) / design.context
     change_surroundings(rng, looks, random_frames(rng, examples, len(frames), patch), boxes, effort.swapped, effort.hidden)
     return _Lessons(frames.reshape(shards, SHARD, 6), looks.reshape(shards, SHARD), targets, weights, drawn.reshape(shards, -1))

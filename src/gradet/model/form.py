@@ -235,19 +235,21 @@ class Verifier:
     """A small net that sees a candidate's box, grown by `context` and stretched to `patch` pixels.
 
     ReLUs join the layers. The outputs are one log-odds a class, the pose correction, and an (x, y) for each keypoint.
-    Candidates below the log-odds `threshold` go no further.
+    A candidate keeps the share `memory` of the log-odds that it came with, and goes no further below `threshold`.
     """
 
     patch: Pair
     context: float
     layers: tuple[Layer, ...]
     threshold: float
+    memory: float = 0.0
 
     def __post_init__(self) -> None:
         _pair("a patch's size", self.patch, 8, MAX_WINDOW)
         _require(self.patch[0] % 4 == self.patch[1] % 4 == 0, "a patch's sides must be multiples of 4")
         _number("a patch's context", self.context, 0.5, 4)
         _number("a verifier's threshold", self.threshold, -1e6, 1e6)
+        _number("a verifier's memory", self.memory, 0, 1)
         _parts("a verifier's layers", self.layers, Layer)
         size, channels = self.patch, PATCH_CHANNELS
         for index, layer in enumerate(self.layers):
@@ -264,8 +266,9 @@ class Model:
     """A sieve (planes and a tree of cells) and the verifiers, if any, that follow it in turn.
 
     `object_size` is the size in a level of the objects that the level is meant for. Sizes are the square root of a
-    box's area. `tilt` is how many degrees an object may lean and still be found upright. `calibration` is the slope
-    and intercept that correct the final log-odds. `threshold` and `min_size` are the defaults for detection.
+    box's area. `tilt` is how many degrees an object may lean and still be found upright. The final log-odds
+    gain `size_prior` for each octave of size from 24 to 96 pixels, counted from the middle, and then `calibration` is
+    the slope and intercept that correct them. `threshold` and `min_size` are the defaults for detection.
     `report` tells how the model was made.
     """
 
@@ -277,6 +280,7 @@ class Model:
     verifiers: tuple[Verifier, ...] = ()
     keypoint_names: tuple[str, ...] = ()
     tilt: float = 10.0
+    size_prior: float = 0.0
     calibration: tuple[float, float] = (1.0, 0.0)
     threshold: float = 0.5
     min_size: float = 24.0
@@ -294,6 +298,7 @@ class Model:
         _number("the number of planes", len(self.planes), 1, MAX_PLANES)
         _number("the object size", self.object_size, 2, MAX_WINDOW)
         _number("the levels per octave", self.levels_per_octave, 1, 12, Integral)
+        _number("the size prior", self.size_prior, -100, 100)
         _number("the tilt", self.tilt, 2, 180)
         _pair("a calibration", self.calibration, -1e6, 1e6, Real)
         _require(self.calibration[0] > 0, "a calibration's slope must be positive")
