@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gradet.tasks.crop import crop_files, crop_image
     from gradet.tasks.detect import detect_files
     from gradet.tasks.evaluate import evaluate
+    from gradet.tasks.explain import explain
     from gradet.tasks.video import detect_video
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "detect_files",
     "detect_video",
     "evaluate",
+    "explain",
     "load",
     "train",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "detect_files": "tasks.detect",
     "detect_video": "tasks.video",
     "evaluate": "tasks.evaluate",
+    "explain": "tasks.explain",
     "load": "detector",
     "train": "learn.train",
 }

@@ -18,6 +18,7 @@ COMMANDS = {
     "crop": "Cut each detection out as a picture of its own.",
     "train": "Learn a detector from labelled pictures.",
     "evaluate": "Measure a model on labelled pictures.",
+    "explain": "Show what a model looks for, and why it missed something.",
 }
 
 HELP = """Find faces, or any rigid object taught from about ten examples, on a CPU.

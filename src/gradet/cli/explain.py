@@ -1,0 +1,55 @@
+"""`gradet explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import gradet
+from gradet.cli.options import Model, Search
+from gradet.errors import GradetError
+from gradet.files import check_distinct, check_writable, is_stream
+
+
+def explain(
+    image: Path | None = None,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    model: Model = "face",
+    box: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    search: Search = Search(),
+) -> int:
+    """Show on one web page what a model looks for, and why it missed something.
+
+    ```
+    gradet explain --model signs.gradet --output signs.html
+    gradet explain photo.jpg --box 120,40,200,140 --output why.html
+    ```
+
+    Parameters
+    ----------
+    image
+        A picture to follow through the search. The page holds a copy of it.
+    output
+        The HTML file to write.
+    box
+        An object in the picture, as left,top,right,bottom in pixels. What became of it is also printed.
+    """
+    options = search.given()
+    if options.pop("rotation", 0):
+        raise GradetError("explain follows the upright search; leave out --rotation, which it tries on a missed box")
+    for source in (image, model):
+        check_distinct(source, output)
+    check_writable(output)
+    if output.suffix.lower() not in (".html", ".htm") and not is_stream(output):
+        raise GradetError(f"{output}: the explanation is a web page, so end its name in .html")
+    try:
+        edges = [float(edge) for edge in " ".join(box).strip("[]()").replace(",", " ").split()] if box else None
+    except ValueError:
+        raise GradetError(f"--box is four numbers, left,top,right,bottom, not {' '.join(box or ())!r}") from None
+    explanation = gradet.explain(gradet.load(model), image, edges, **options)
+    explanation.save(output)
+    if verdict := explanation.verdict:
+        print(verdict.summary + f" It is found with {' or '.join(verdict.remedies)}." * bool(verdict.remedies))
+    return 0

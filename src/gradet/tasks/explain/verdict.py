@@ -1,0 +1,155 @@
+"""Following one picture through the pipeline, and one box to the step that lost it."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradet.detector import SMALLEST, Detector
+from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.search import Engine
+from gradet.engine.work import measure_work
+from gradet.metrics import overlaps
+from gradet.model import Cell, Model
+from gradet.tasks.explain.counts import OVERLAP, Windows, windows_around
+
+
+class Step(NamedTuple):
+    """One hurdle. `value` is the best that anything near the box reached, or None if nothing came so far."""
+
+    name: str
+    measure: str
+    value: float | None
+    needed: float
+
+    @property
+    def passed(self) -> bool:
+        return self.value is not None and self.value >= self.needed
+
+
+class Verdict(NamedTuple):
+    """What became of a box.
+
+    Attributes:
+        steps: the hurdles in order. The sieve's are those of the one window that got furthest.
+        rejected_by: the step that lost the object; None if it was found, or if no window fits the box.
+        window: the box that this window stands for.
+        remedies: options with which the object was found when they were tried.
+    """
+
+    box: np.ndarray
+    found: bool
+    steps: tuple[Step, ...]
+    rejected_by: Step | None
+    window: np.ndarray | None
+    summary: str
+    remedies: tuple[str, ...]
+
+
+class Trace:
+    """An upright search of one picture, with what each part of the pipeline let through."""
+
+    def __init__(self, detector: Detector, pixels: np.ndarray, options: dict[str, Any]) -> None:
+        self.detector, self.pixels, self.options = detector, pixels, options
+        self.found = detector.detect(pixels, **options)
+        sizes, effort = (options.get("min_size"), options.get("max_size")), options.get("effort", "best")
+        self.scope = detector.scope(pixels.shape[1], pixels.shape[0], *sizes, effort, 0)
+        self.engine, model = Engine(detector.model), detector.model
+        self.pyramid = self.engine.pyramid(pixels, self.scope)
+        self.work = measure_work(self.engine, pixels, self.scope)
+        shortened = (replace(model, verifiers=model.verifiers[: n + 1]) for n in range(len(model.verifiers)))
+        self.verified = [Engine(each).verified(self.pyramid, self.scope) for each in shortened]
+
+    def verdict(self, box: np.ndarray) -> Verdict:
+        model, threshold = self.detector.model, self.options.get("threshold")
+        window, steps = _furthest(model, list(windows_around(self.engine, self.pyramid, self.scope, box)))
+        peaks = int(_near(_boxes(self.work.candidates), box).sum())
+        later = [Step("local maximum", "number of peaks", peaks, 1)]
+        for number, (verifier, rows) in enumerate(zip(model.verifiers, self.verified, strict=True), 1):
+            best = _best(rows[_near(_boxes(rows), box), LOG_ODDS])
+            later.append(Step(f"verifier {number}", "log-odds", best, verifier.threshold))
+        needed = model.threshold if threshold is None else threshold
+        later.append(Step("final score", "score", self._score(box, threshold=0), needed))
+
+        # A verifier can pull a distant window onto the object, so the failure that counts follows the last success.
+        last = max((index for index, step in enumerate(later) if step.passed), default=-1)
+        found, ahead = later[-1].passed, later[last + 1 :] if last >= 0 else steps and steps + later
+        rejected_by = next((step for step in ahead if not step.passed), None)
+        summary = f"Found, with a score of {later[-1].value:.2f}." if found else self._reason(box, rejected_by, later)
+        remedies = () if found else self._remedies(box, later[-1].value)
+        return Verdict(box, found, tuple(steps + later), rejected_by, window, summary, remedies)
+
+    def _reason(self, box: np.ndarray, step: Step | None, later: list[Step]) -> str:
+        if step is None:
+            size, (low, high) = _size(box), self.scope[:2]
+            if not low <= size <= high:
+                limit = f"starts at {low:.0f}" if size < low else f"ends at {high:.0f}"
+                return f"Never searched for: its size is {size:.0f} px, and the search {limit}."
+            return "Never searched for: none of the model's windows has about this shape and place."
+        if step is later[0]:
+            return "It passed the sieve, but a window beside it had a higher count and went on in its place."
+        if step.value is None:
+            return f"Lost on the way to {step.name}: its candidate was moved off the box, or merged into a better one."
+        digits = 3 if step is later[-1] else 2
+        value, needed, short = (f"{round(x, digits):g}" for x in (step.value, step.needed, step.needed - step.value))
+        return f"Rejected at {step.name}: {step.measure} {value} where {needed} was needed, so {short} short."
+
+    def _score(self, box: np.ndarray, **changes: Any) -> float | None:
+        found = self.detector.detect(self.pixels, **self.options | changes)
+        return _best(found.scores[_near(found.xyxy, box)])
+
+    def _remedies(self, box: np.ndarray, score: float | None) -> tuple[str, ...]:
+        size, trials = _size(box), [("rotation", 45.0), ("rotation", 180.0)]
+        if size < 1.25 * self.scope.min_size:
+            trials.insert(0, ("min_size", max(math.floor(0.8 * size), SMALLEST)))
+        if size > self.scope.max_size / 1.25:
+            trials.insert(0, ("max_size", math.ceil(1.25 * size)))
+        if score and score >= 0.01:
+            trials.insert(0, ("threshold", math.floor(score * 100) / 100))
+        works: dict[str, float] = {}
+        for name, value in trials:
+            # Searching at every angle is slow, so it is kept to sizes near the box's.
+            narrow = {"min_size": max(size / 2, self.scope.min_size), "max_size": None} if name == "rotation" else {}
+            if name not in works and self._score(box, **narrow, **{name: value}) is not None:
+                works[name] = value
+        return tuple(f"--{name.replace('_', '-')} {value:g}" for name, value in works.items())
+
+
+def _stage_name(model: Model, cell: Cell, stage: int) -> str:
+    cells = list(model.walk())
+    return f"sieve stage {stage + 1}" + f" of cell {cells.index(cell) + 1}" * (len(cells) > 1)
+
+
+def _furthest(model: Model, groups: list[Windows]) -> tuple[np.ndarray | None, list[Step]]:
+    """The window that passed the largest share of its stages and, among those, came closest at the next."""
+    entries = []
+    for windows in groups:
+        margins = windows.counts - windows.needed
+        passed = (margins >= 0).cumprod(axis=1).sum(axis=1)
+        margin = margins[np.arange(len(passed)), passed.clip(0, margins.shape[1] - 1)]
+        row = np.lexsort((margin, passed))[-1]
+        entries.append((passed[row] / margins.shape[1], margin[row], windows, row))
+    if not entries:
+        return None, []
+    *_, windows, row = max(entries, key=lambda entry: entry[:2])
+    names = [_stage_name(model, cell, stage) for cell in windows.chain for stage in range(len(cell.stages))]
+    columns = zip(names, windows.counts[row].tolist(), windows.needed.tolist(), strict=True)
+    return windows.boxes[row], [Step(name, "count", count, needed) for name, count, needed in columns]
+
+
+def _boxes(candidates: np.ndarray) -> np.ndarray:
+    centres, halves = candidates[:, [X, Y]], candidates[:, [WIDTH, HEIGHT]] / 2
+    return np.hstack([centres - halves, centres + halves])
+
+
+def _near(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    return overlaps(boxes, box[None])[:, 0] >= OVERLAP
+
+
+def _best(values: np.ndarray) -> float | None:
+    return float(values.max()) if len(values) else None
+
+
+def _size(box: np.ndarray) -> float:
+    return math.sqrt((box[2:] - box[:2]).prod())
