@@ -15,18 +15,10 @@ from gradet.detections import Detections
 from gradet.images import open_image, read_image
 from gradet.images.covering import cover
 from gradet.images.writing import viewable_name
+from gradet.tasks.executors import process_pool
+from gradet.tasks.journal import Run
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-
-
-@pytest.fixture(scope="module")
-def faces():
-    return gradet.load("face")
-
-
-@pytest.fixture(scope="module")
-def frames(astronaut):
-    return clips.walking(astronaut)
 
 
 def detail(pixels, shift=0):
@@ -119,6 +111,24 @@ def test_every_frame_and_page_is_covered(suffix, faces, frames, tmp_path):
     assert all(detail(page, 16 * number) < 4 for number, (page, _) in enumerate(pages))
 
 
+def test_a_tiffs_preview_page_is_dropped(faces, frames, tmp_path):
+    preview = Image.fromarray(frames[0]).reduce(6)
+    preview.encoderinfo = {"tiffinfo": {ExifTags.Base.NewSubfileType: 1}}
+    Image.fromarray(frames[0]).save(tmp_path / "a.tif", save_all=True, append_images=[preview])
+    gradet.blur_file(faces, tmp_path / "a.tif", tmp_path / "b.tif")
+    assert [Image.open(tmp_path / name).n_frames for name in ("a.tif", "b.tif")] == [2, 1]
+
+
+def test_other_processes_make_the_same_copies(faces, frames, tmp_path):
+    clips.write(tmp_path / "in" / "a.mp4", frames[:3])
+    Image.fromarray(frames[0]).save(tmp_path / "in" / "b.png")
+    here = gradet.blur_files(faces, tmp_path / "in", tmp_path / "here", run=Run(workers=1))
+    with process_pool(1) as pool:
+        assert gradet.blur_files(faces, tmp_path / "in", tmp_path / "there", run=Run(pool, 1, remote=True)) == here
+    for name in ("a.mp4", "b.png"):
+        assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
+
+
 def test_a_face_under_transparency_is_covered(faces, frames, tmp_path):
     alpha = np.broadcast_to(np.uint8(255) * (np.arange(clips.SIZE[0]) > 130), frames[0].shape[:2])
     Image.fromarray(np.dstack([frames[0], alpha])).save(tmp_path / "a.png")
@@ -186,6 +196,9 @@ def test_valid_pictures_of_many_kinds_come_out_as_they_went_in(data, faces, tmp_
     results = gradet.blur_files(faces, data / "formats", tmp_path, min_size=5000)
     assert len(results) > 100 and [result.error for result in results if result.error] == []
     for result in results:
-        before, after = read_image(result.file), read_image(result.file.replace(str(data / "formats"), str(tmp_path)))
+        paths = result.file, result.file.replace(str(data / "formats"), str(tmp_path))
+        before, after = map(read_image, paths)
+        for key in ("gamma", "chromaticity", "icc_profile"):
+            assert Image.open(paths[0]).info.get(key) == Image.open(paths[1]).info.get(key), result.file
         if not result.found + result.doubtful:
             assert np.abs(np.atleast_3d(before) - np.atleast_3d(after).astype(int)).mean() < 4, result.file

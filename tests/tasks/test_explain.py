@@ -18,11 +18,6 @@ from gradet.tasks.explain.counts import OVERLAP, windows_around
 FACE = 176, 64, 272, 180
 
 
-@pytest.fixture(scope="module")
-def faces():
-    return gradet.load("face")
-
-
 def tree(rng):
     """Two classes under one coarse root, with both kinds of test."""
 
@@ -96,7 +91,7 @@ def test_a_size_outside_the_search_is_named_with_its_remedy(options, reason, rem
 def test_a_low_score_and_a_turned_face_get_remedies(faces, astronaut):
     timid = gradet.Detector(replace(faces.model, calibration=(1e-3, -1)))
     verdict = gradet.explain(timid, astronaut, FACE).verdict
-    assert verdict.rejected_by.name == "final score" and verdict.remedies[0].startswith("--threshold 0.2")
+    assert verdict.rejected_by.name == "final score" and verdict.remedies[-1].startswith("--threshold 0.2")
     assert "--rotation 180" in gradet.explain(faces, astronaut[::-1], (176, 332, 272, 448)).verdict.remedies
 
 

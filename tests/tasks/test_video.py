@@ -18,16 +18,6 @@ from gradet.images.writing import viewable_name
 from gradet.tasks.tracking import track
 
 
-@pytest.fixture(scope="module")
-def faces():
-    return gradet.load("face")
-
-
-@pytest.fixture(scope="module")
-def frames(astronaut):
-    return clips.walking(astronaut)
-
-
 @pytest.mark.parametrize("name", clips.KINDS)
 def test_a_video_is_read_as_shown_and_drawn_on_with_its_sound_and_timing(name, faces, frames, tmp_path):
     kind, drawn = clips.KINDS[name], tmp_path / "out" / viewable_name(name)

@@ -16,7 +16,7 @@ _RESAMPLING = {"blur": Image.Resampling.BICUBIC, "pixelate": Image.Resampling.NE
 
 def cover(plane: np.ndarray, corners: np.ndarray, style: Style, black: float = 0) -> None:
     """Cover (N, 4, 2) turned boxes, with rounded corners, in one channel of any type and strides, in place."""
-    for box in corners:
+    for box in sorted(corners, key=lambda box: np.linalg.norm(box[2] - box[0])):  # large ones smooth over small ones
         low, high = np.floor(box.min(0)).astype(int), np.ceil(box.max(0)).astype(int)
         (left, top), (right, bottom) = low.clip(0), high.clip(0, plane.shape[::-1])
         region = plane[top:bottom, left:right]

@@ -1,11 +1,12 @@
 """Copying a picture file with its pixels changed. The copy is made afresh, so only what is named here gets into it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageSequence
+from PIL import ExifTags, Image, ImageSequence, PngImagePlugin
 
 from gradet.errors import ImageError
 from gradet.files import StrPath
@@ -68,7 +69,7 @@ class Document:
         for image, page in zip(images, self.pages, strict=True):
             image.info = {"icc_profile": page.profile} if page.profile else {}
         options: dict[str, Any] = self.options | ({"save_all": True, "append_images": others} if others else {})
-        if self.pages[0].milliseconds:
+        if any(page.milliseconds for page in self.pages):
             options["duration"] = [page.milliseconds for page in self.pages] if others else self.pages[0].milliseconds
         if options["format"] == "GIF" and any(page.mode == "RGBA" for page in self.pages):
             options["disposal"] = 2  # each frame is whole
@@ -82,20 +83,35 @@ def read_document(source: StrPath | bytes, name: str) -> Document:
         if format not in _FORMATS:
             raise ImageError(f"{name} is in the format {format}, which gradet cannot write; save it as JPEG or PNG")
         options = {key: image.info[key] for key in _KEPT_INFO if image.info.get(key) is not None} | {"format": format}
-        if dates := _dates(image):
-            options["exif"] = dates
+        with suppress(SyntaxError, ValueError, OSError):  # flawed EXIF is no reason to refuse a photo
+            options |= _dates(image)
+        if format == "PNG":
+            options["pnginfo"] = _colour_chunks(image.info)
         pages, pixels = [], 0
         for frame in ImageSequence.Iterator(image) if format in _SEQUENCES else [image]:
+            if pages and getattr(frame, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0) & 1:  # a TIFF's preview
+                continue
             if (pixels := pixels + frame.width * frame.height) > 4 * MAX_PIXELS:
                 raise ImageError(f"{name} has over {4 * MAX_PIXELS // 10**6} megapixels in all its frames; split it")
             pages.append(Page(frame))
     return Document(pages, options)
 
 
-def _dates(image: Image.Image) -> bytes:
+def _dates(image: Image.Image) -> dict[str, bytes]:
     """EXIF with nothing but when the photo was taken, by which albums sort."""
     taken, exif = image.getexif().get_ifd(ExifTags.IFD.Exif), Image.Exif()
     if image.format == "TIFF" or not (dates := {tag: taken[tag] for tag in _KEPT_DATES if tag in taken}):
-        return b""
+        return {}
     exif[ExifTags.IFD.Exif] = dates
-    return exif.tobytes()
+    return {"exif": exif.tobytes()}
+
+
+def _colour_chunks(info: dict) -> PngImagePlugin.PngInfo:
+    """How a PNG without a profile states its colours."""
+    chunks = PngImagePlugin.PngInfo()
+    for chunk, key in ((b"gAMA", "gamma"), (b"cHRM", "chromaticity")):
+        if key in info:
+            chunks.add(chunk, np.rint(np.ravel(info[key]) * 100_000).astype(">u4").tobytes())
+    if "srgb" in info:
+        chunks.add(b"sRGB", bytes([info["srgb"]]))
+    return chunks

@@ -95,11 +95,12 @@ def picture_figures(trace: Trace) -> dict[str, Any]:
     """The photo, and the map of the sieve's work on it with the ends of its scale in tests for each pixel."""
     photo = Image.fromarray(trace.pixels)
     photo.thumbnail((_SIDE, _SIDE))
-    work = trace.work.where / trace.work.square**2
+    work = np.log1p(trace.work.where / trace.work.square**2)
     low, high = np.percentile(work, [1, 99.5])  # the edges are charged for the idle lanes past them
     heat = _heat((work - low) / max(high - low, 1e-9)).resize(photo.size, Image.Resampling.NEAREST)
     blend = Image.blend(photo.convert("L").convert("RGB"), heat, 0.7)
-    return {"photo": embedded(photo, "JPEG"), "work": embedded(blend, "JPEG"), "low": low, "high": high}
+    scale = {"low": np.expm1(low), "high": np.expm1(high)}
+    return {"photo": embedded(photo, "JPEG"), "work": embedded(blend, "JPEG"), **scale}
 
 
 def embedded(picture: Image.Image, format: str) -> str:

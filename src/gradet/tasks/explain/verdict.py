@@ -90,10 +90,11 @@ class Trace:
         if step is later[0]:
             return "It passed the sieve, but a window beside it had a higher count and went on in its place."
         if step.value is None:
-            return f"Lost on the way to {step.name}: its candidate was moved off the box, or merged into a better one."
-        digits = 3 if step is later[-1] else 2
-        value, needed, short = (f"{round(x, digits):g}" for x in (step.value, step.needed, step.needed - step.value))
-        return f"Rejected at {step.name}: {step.measure} {value} where {needed} was needed, so {short} short."
+            how = "moved off the box by a verifier, or merged" if self.verified else "merged"
+            return f"It passed the sieve, but was {how} into a better candidate that frames something else."
+        value, needed, short = (f"{round(x, 3):g}" for x in (step.value, step.needed, step.needed - step.value))
+        place = "the threshold" if step is later[-1] else step.name
+        return f"Rejected at {place}: {step.measure} {value} where {needed} was needed, so {short} short."
 
     def _score(self, box: np.ndarray, **changes: Any) -> float | None:
         found = self.detector.detect(self.pixels, **self.options | changes)
@@ -105,13 +106,11 @@ class Trace:
             trials.insert(0, ("min_size", max(math.floor(0.8 * size), SMALLEST)))
         if size > self.scope.max_size / 1.25:
             trials.insert(0, ("max_size", math.ceil(1.25 * size)))
-        if score and score >= 0.01:
-            trials.insert(0, ("threshold", math.floor(score * 100) / 100))
+        if score and score >= 0.05:  # below which it would bring a flood of false alarms
+            trials.append(("threshold", math.floor(score * 100) / 100))
         works: dict[str, float] = {}
         for name, value in trials:
-            # Searching at every angle is slow, so it is kept to sizes near the box's.
-            narrow = {"min_size": max(size / 2, self.scope.min_size), "max_size": None} if name == "rotation" else {}
-            if name not in works and self._score(box, **narrow, **{name: value}) is not None:
+            if name not in works and self._score(box, **{name: value}) is not None:
                 works[name] = value
         return tuple(f"--{name.replace('_', '-')} {value:g}" for name, value in works.items())
 
