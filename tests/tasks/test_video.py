@@ -1,6 +1,7 @@
 import csv
 import itertools
 import json
+import sys
 from fractions import Fraction
 
 import av
@@ -79,6 +80,21 @@ def test_a_cut_off_video_is_an_error_and_leaves_no_drawing(faces, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
     with pytest.raises(gradet.GradetError, match="overwrite"):
         list(gradet.detect_video(faces, source, draw=source))
+
+
+def test_clips_joined_end_to_end_run_on_in_time(faces, frames, tmp_path):
+    (source := tmp_path / "b.ts").write_bytes(clips.write(tmp_path / "a.ts", frames * 2, sound="aac").read_bytes() * 2)
+    times = [result.time for result in gradet.detect_video(faces, source, draw=tmp_path / "b.mkv")]
+    assert np.diff(times) == pytest.approx([0.04] * 47)
+    assert len(clips.sound_of(tmp_path / "b.mkv")) == len(clips.sound_of(source))
+
+
+def test_a_missing_extra_is_named(frames, tmp_path, monkeypatch, capsys):
+    source = clips.write(tmp_path / "a.mp4", frames[:1])
+    monkeypatch.setitem(sys.modules, "av", None)
+    for command in (["detect"], ["blur", "-o", str(tmp_path / "out")]):
+        assert run([*command, str(source)]) == 1
+        assert "a.mp4 needs the extra gradet[video]" in capsys.readouterr().err
 
 
 def test_sound_alone_is_no_video(faces, tmp_path):

@@ -87,7 +87,7 @@ def read_document(source: StrPath | bytes, name: str) -> Document:
             options |= _dates(image)
         if format == "PNG":
             options["pnginfo"] = _colour_chunks(image.info)
-        pages, pixels = [], 0
+        pages, pixels = list[Page](), 0
         for frame in ImageSequence.Iterator(image) if format in _SEQUENCES else [image]:
             if pages and getattr(frame, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0) & 1:  # a TIFF's preview
                 continue

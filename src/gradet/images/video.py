@@ -4,24 +4,21 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
-from gradet.errors import GradetError, ImageError, needs_extra
+from gradet.errors import ImageError
 from gradet.files import StrPath
-
-try:
-    import av
-    from av.video.reformatter import VideoReformatter
-except ImportError:
-    raise GradetError(needs_extra("video", "video", "av")) from None
 
 # FFmpeg goes by a file's content, and would follow a playlist to other files and hosts.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,mxf,dv,h264,hevc,m4v,yuv4mpegpipe"
-_STATED_LENGTH = ("mov", "matroska")  # the others' lengths are estimates
+_TIMED = ("mov", "matroska")  # the others' lengths are estimates, and their clocks may start at any hour
 _NO_MATRIX = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
@@ -30,6 +27,26 @@ class Frame(NamedTuple):
 
     time: float
     stored: av.VideoFrame
+
+
+@dataclass
+class _Clock:
+    """Mends one stream's timestamps where they are missing, repeat, or start again as in clips joined end to end."""
+
+    unit: Fraction
+    shift: int
+    last: int | None = None
+
+    def stamp(self, pts: int | None, step: int) -> int:
+        if self.last is None:
+            self.last = 0 if pts is None else pts + self.shift
+        elif pts is None:
+            self.last += max(step, 1)
+        else:
+            if (self.last - pts - self.shift) * self.unit > 0.5:
+                self.shift = self.last + step - pts
+            self.last = max(pts + self.shift, self.last + 1)
+        return self.last
 
 
 class Video:
@@ -44,6 +61,8 @@ class Video:
         self.time_base = self.stream.time_base or Fraction(1, 90000)
         self.rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
         self.seconds = (container.duration or 0) / av.time_base
+        self._timed = container.format.name.startswith(_TIMED)
+        self.start = Fraction(0 if self._timed else container.start_time or 0, av.time_base)
         self.matrix: tuple[int, ...] = _NO_MATRIX
         self._to_rgb = VideoReformatter()
 
@@ -51,32 +70,26 @@ class Video:
         return (part for part in self.parts() if isinstance(part, Frame))
 
     def parts(self) -> Iterator[Frame | av.Packet]:
-        """The frames, whose timestamps always rise, and between them the packets of the other streams."""
-        start, end = (self.container.start_time or 0) / av.time_base, 0.0
-        last, shift, step = None, 0, max(1, round(1 / self.rate / self.time_base))
+        """The frames, and between them the packets of sound. In each stream, timestamps rise from the file's start."""
+        clocks, end, step = dict[int, _Clock](), 0.0, round(1 / self.rate / self.time_base)
         with _explained(self.name):
             for packet in self.container.demux():
-                if packet.pts is not None and packet.time_base:
-                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream is not self.stream:
+                index, unit = packet.stream.index, packet.stream.time_base or self.time_base
+                if packet.pts is not None:
+                    end = max(end, float((packet.pts + (packet.duration or 0)) * unit))
+                if packet.stream.type == "audio" and packet.size:
+                    clock = clocks.setdefault(index, _Clock(unit, -round(self.start / unit)))
+                    packet.pts = packet.dts = clock.stamp(packet.pts, packet.duration or 0)
                     yield packet
-                    continue
-                for frame in self.stream.decode(packet):
-                    if last is None:
-                        pts = frame.pts or 0
-                        if matrix := frame.side_data.get("DISPLAYMATRIX"):
-                            self.matrix = tuple(np.frombuffer(bytes(matrix), np.int32).tolist())
-                    elif frame.pts is None:
-                        pts = last + step
-                    else:
-                        if (last - frame.pts - shift) * self.time_base > 0.5:  # clips joined end to end
-                            shift = last + step - frame.pts
-                        pts = max(frame.pts + shift, last + 1)
-                    frame.pts, frame.time_base, last = pts, self.time_base, pts
-                    yield Frame(float(pts * self.time_base) - start, frame)
-        if last is None:
+                for frame in self.stream.decode(packet) if packet.stream is self.stream else ():
+                    if index not in clocks and (matrix := frame.side_data.get("DISPLAYMATRIX")):
+                        self.matrix = tuple(np.frombuffer(bytes(matrix), np.int32).tolist())
+                    clock = clocks.setdefault(index, _Clock(unit, -round(self.start / unit)))
+                    frame.pts, frame.time_base = clock.stamp(frame.pts, step), unit
+                    yield Frame(frame.time, frame)
+        if self.stream.index not in clocks:
             raise ImageError(f"{self.name} holds no frames; copy or export it again")
-        if self.container.format.name.startswith(_STATED_LENGTH) and end < self.seconds - 1:
+        if self._timed and end < self.seconds - 1:
             raise ImageError(f"{self.name} is truncated at {end:.1f} of {self.seconds:.1f} s; copy or export it again")
 
     def pixels(self, frame: Frame) -> np.ndarray:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -34,8 +33,6 @@ def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
         if date := video.container.metadata.get("creation_time"):
             output.metadata["creation_time"] = date
         stream, waiting, reformatter = None, [], VideoReformatter()
-        # A broadcast's clock may stand at any hour. Other videos start at 0, or just before for the sound's sake.
-        start = Fraction(max(video.container.start_time or 0, 0), av.time_base)
         durations: dict[int | None, int] = {}
 
         def encode(stream: av.VideoStream, frame: av.VideoFrame | None) -> None:
@@ -48,12 +45,9 @@ def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
                 stream = stream or _add_picture(video, part.stored, output)
                 frame = _writable(part.stored, stream, reformatter)
                 yield Frame(part.time, frame)
-                frame.pts = (frame.pts or 0) - round(start / video.time_base)
                 durations[frame.pts] = frame.duration or round(1 / video.rate / video.time_base)
                 encode(stream, frame)
-            elif part.size and part.stream.index in sound:
-                shift = round(start / (part.time_base or 1))
-                part.pts, part.dts = (None if stamp is None else stamp - shift for stamp in (part.pts, part.dts))
+            elif part.stream.index in sound:
                 part.stream = sound[part.stream.index]
                 waiting.append(part)
             if stream:  # the header, which the first packet writes, needs the first frame

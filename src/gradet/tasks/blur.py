@@ -24,7 +24,7 @@ from gradet.tasks.detect import Sources, fingerprint
 from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
 from gradet.tasks.journal import Run, journalled
 from gradet.tasks.tracking import FrameResult, track
-from gradet.tasks.video import check_video_target, search_frames
+from gradet.tasks.video import check_video_extra, check_video_target, search_frames
 from gradet.tasks.wary import WarySearch
 
 MARGIN = 0.35
@@ -130,6 +130,7 @@ class Blur:
     def _video(
         self, source: str | bytes, name: str, target: Path, threads: int, progress: bool
     ) -> Iterator[FrameResult]:
+        check_video_extra(name)
         from gradet.images.video import open_video
         from gradet.images.video_writing import planes, rewrite
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from gradet.detections import Detections
 from gradet.engine.threads import cores
-from gradet.errors import GradetError
+from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, check_distinct
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
 from gradet.tasks.journal import progress_bar
@@ -44,6 +45,7 @@ def detect_video(
         name: what errors call the source.
         options: for `Detector.detect`.
     """
+    check_video_extra(name or "a video")
     from gradet.images.video import open_video
 
     if not 0 <= max_gap <= 60:
@@ -87,6 +89,11 @@ def search_frames(
         for time, size, future in searched():
             yield time, size, future.result()
             advance()
+
+
+def check_video_extra(name: str) -> None:
+    if not find_spec("av"):
+        raise GradetError(needs_extra(f"reading {name}", "video", "av"))
 
 
 def check_video_target(source: StrPath | bytes, target: StrPath) -> None:
