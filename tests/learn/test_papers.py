@@ -158,5 +158,5 @@ def test_significance_never_closes_a_cycle():
     rng, (a, b, c) = np.random.default_rng(0), (Region(x, 0, 1, 1) for x in range(3))
     weights = np.zeros(3, int)
     relations = [Relation(a, b), Relation(b, c), Relation(c, a)]
-    add_significance(relations, weights, rng.random((500, 3)) < 0.65, rng.random((500, 3)) < 0.3, 40)
+    add_significance(rng, relations, weights, rng.random((500, 3)) < 0.65, rng.random((500, 3)) < 0.3, 40)
     assert (weights.sum(), np.count_nonzero(weights)) == (40, 2)

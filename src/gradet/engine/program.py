@@ -83,7 +83,7 @@ def compile_sieve(model: Model) -> Program:
     halo = (
         max(max(node.anchor) for node in nodes) + max(n.cell.stride for n in nodes if not n.cell.children)
     ) // stride
-    tile = TILE if stride == 1 else (4 * BLOCK_COLUMNS, 8 * BLOCK_ROWS)
+    tile = TILE if stride == 1 else (5 * BLOCK_COLUMNS, 16 * BLOCK_ROWS)  # large, so that gathered blocks fill up
     wanted = {divmod(int(pair), 2) for pair in np.flatnonzero(np.bincount(2 * tests[:, 0] + tests[:, 3]))}
     layout = lay_out_planes(model.planes, wanted, stride, *(int(n) for n in tile + span))
     if max(layout.bits_size, layout.greys_size) > _MAX_BUFFER:

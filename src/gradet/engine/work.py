@@ -31,7 +31,8 @@ class Work(NamedTuple):
     Attributes:
         tests: elementary tests done, with idle lanes, padding and the overlap of tiles.
         gathered: bits copied to bring scattered survivors together.
-        where: the same tests by place, in squares of `square` pixels. Idle lanes past the picture count at its edge.
+        where: the same tests by place, in squares of `square` pixels. Idle lanes past the picture count at its edge,
+            and those of a gathered block with the living ones that kept it running.
         stages: each stage of each cell, with the windows that entered and passed it.
         candidates: the local maxima among the survivors, which go on to the verifier.
     """
@@ -61,11 +62,11 @@ def measure_work(engine: Engine, image: np.ndarray, scope: Scope) -> Work:
         stage, start, filled = rows[:, sieve.STAGE], rows[:, [sieve.START]], rows[:, [sieve.GATHERED]]
         number = start + np.arange(LANES)
         number = np.where(filled, numbers[number], number)
-        present = np.arange(LANES) < np.where(filled, filled, LANES)
+        masks = np.unpackbits(rows[:, sieve.BEFORE :].copy().view(np.uint8), axis=1, bitorder="little")
+        present = masks[:, :LANES] | (filled == 0)
         x, y = position.py_func(number * present, -(-int(tile[tiles.COLUMNS]) // BLOCK_COLUMNS))  # type: ignore[attr-defined]
         own = (x >= tile[tiles.OWN_LEFT] - tile[tiles.LEFT]) & (x < tile[tiles.OWN_RIGHT] - tile[tiles.LEFT])
         own &= (y >= tile[tiles.OWN_TOP] - tile[tiles.TOP]) & (y < tile[tiles.OWN_BOTTOM] - tile[tiles.TOP])
-        masks = np.unpackbits(rows[:, sieve.BEFORE :].copy().view(np.uint8), axis=1, bitorder="little")
         tests = LANES * program.stages[stage, table.TESTS]
         np.add.at(tally, stage, np.column_stack([(masks.reshape(-1, 2, LANES) & own[:, None]).sum(2, int), tests]))
         _, blocks = np.unique(start[filled > 0], return_index=True)

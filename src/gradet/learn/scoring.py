@@ -18,6 +18,7 @@ from gradet.learn.render import render_greys
 from gradet.metrics import MIN_OVERLAP
 from gradet.model import Cell, Model, Plane
 
+FULL_DETAIL = 1.75  # the least step at which to search backgrounds, whose grey may be kept at half size only
 _PICTURE = 150e3 / 24**2  # a picture, taken to hold one object, has so many squares of the smallest size sought
 _PICTURES = 30
 
@@ -49,7 +50,7 @@ def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
 
 def _trial(plan: Plan, model: Model, members: np.ndarray) -> Trial:
     """The model's false alarms in the backgrounds, and as many searches for an example as they make pictures."""
-    engine, size, searched = Engine(model), 1.75 * model.object_size, []  # backgrounds may be kept at half size only
+    engine, size, searched = Engine(model), FULL_DETAIL * model.object_size, []
 
     def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
         searched.append(pyramid.width * pyramid.height)

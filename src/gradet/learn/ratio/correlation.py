@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradet.engine.planes import support
-from gradet.learn.arrangements import fit_log_odds
+from gradet.learn.arrangements import Samples, fit_log_odds
 from gradet.learn.windows import WindowTests
 from gradet.model import RatioPlane
 from gradet.model.template import Region, Relation, find_cycle
 
+_DRAWS = 16_000
 _CHANCE = 4.0  # standard errors that a correlation must exceed
 
 
@@ -56,29 +57,37 @@ def invariants(objects: np.ndarray, background: np.ndarray, steadiness: float) -
 
 
 def add_significance(
-    relations: Sequence[Relation], weights: np.ndarray, objects: np.ndarray, background: np.ndarray, units: int
+    rng: np.random.Generator,
+    relations: Sequence[Relation],
+    weights: np.ndarray,
+    objects: np.ndarray,
+    background: np.ndarray,
+    units: int,
 ) -> None:
     """Add `units` to `weights`, one at a time, each to the relation that correlates best where doubt is left.
 
     Neighbouring relations say much the same, so plain correlation would count that many times. No cycle is let in.
     """
-    tables = objects.astype(np.float32), background.astype(np.float32)
-    counts = [(table @ weights.astype(np.float32)).astype(int) for table in tables]
-    barred, goal = weights >= 127, weights.sum() + units
+    on, off = (Samples(np.packbits(table, axis=1, bitorder="little")) for table in (objects, background))
+    on.counts, off.counts = counts(objects, weights), counts(background, weights)
+    byte, bit = np.divmod(np.arange(len(weights)), 8)
+    numbers, barred, goal = bit * on.rows.shape[1] + byte, weights >= 127, weights.sum() + units
     while weights.sum() < goal and not barred.all():
-        slope, intercept = fit_log_odds(*counts)
-        doubts = [
-            np.exp(-np.logaddexp(0, sign * (slope * count + intercept)))
-            for sign, count in zip((1, -1), counts, strict=True)
-        ]
-        shares = [(doubt / doubt.sum()).astype(np.float32) @ table for doubt, table in zip(doubts, tables, strict=True)]
+        slope, intercept = fit_log_odds(on.counts, off.counts)
+        doubtful = (on, on.draw(rng, _DRAWS, -slope, -intercept)), (off, off.draw(rng, _DRAWS, slope, intercept))
+        shares = [samples.tally(drawn)[numbers] / _DRAWS for samples, drawn in doubtful]
         best = int(np.where(barred, -np.inf, correlations(*shares)).argmax())
         if not weights[best] and find_cycle(relations[number][:2] for number in (*np.flatnonzero(weights), best)):
             barred[best] = True
             continue
         weights[best] += 1
         barred[best] = weights[best] == 127
-        counts = [counts[0] + objects[:, best], counts[1] + background[:, best]]
+        on.counts, off.counts = on.counts + objects[:, best], off.counts + background[:, best]
+
+
+def counts(examples: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weight of the relations that hold in each example."""
+    return examples.compress(weights, 1) @ weights.compress(weights)
 
 
 def figure(relations: Sequence[Relation], window: tuple[int, int]) -> np.ndarray:

@@ -16,21 +16,23 @@ from gradet.learn.mining import mine
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.poses import frames_of
 from gradet.learn.progress import Progress
-from gradet.learn.ratio.correlation import Measurements, add_significance, invariants
+from gradet.learn.ratio.correlation import Measurements, add_significance, counts, invariants
 from gradet.learn.registration import Reference, frames_for, register
 from gradet.learn.render import render_greys
-from gradet.learn.scoring import learn_each_class
+from gradet.learn.scoring import FULL_DETAIL, learn_each_class
 from gradet.model import Model, RatioPlane
 from gradet.model.template import template_model
 
-OBJECT_SIZE = 16.0
+OBJECT_SIZE = 20.0
 TILT = 10.0  # degrees either way
-WINDOWS = 4000  # of objects, and of background
-STEADINESS = 0.5
-CANDIDATES = 2000  # the most correlated relations, among which significance is shared out
-ROUNDS = 32, 32, 64, 64  # units of significance to add, each time against new false alarms
+WINDOWS = 6000  # of objects, and of background
+STEADINESS = 0.4
+CANDIDATES = 3000  # the most correlated relations, among which significance is shared out
+ROUNDS = 32, 64, 96, 128, 128  # units of significance to add, each time against new false alarms
 MINED_PIXELS = 2e7  # in one round
 MARGIN = 0.25  # so that no relation holds in flat areas, by their noise
+HIDDEN = 0.4  # share of objects that are partly covered, so that no one part decides
+DISTORTION = 0.04  # gives back the shear that registration took out
 STRENGTH = 0.4  # of changes in light
 _NEIGHBOURS = {
     (1, 1): ((1, 0), (0, 1)),
@@ -75,10 +77,10 @@ def _learn_class(plan: Plan, members: np.ndarray) -> Model:
             for relation, weight in zip(relations, weights.tolist(), strict=True)
             if weight
         ]
-        counts = objects @ weights
+        matches = counts(objects, weights)
         place = (window[0] - box[0]) / 2, (window[1] - box[1]) / 2, *box
-        slope, intercept = fit_log_odds(counts, background @ weights)
-        least = min(np.quantile(counts, missed), -intercept / slope)  # examples that are much alike all match well
+        slope, intercept = fit_log_odds(matches, counts(background, weights))
+        least = min(np.quantile(matches, missed), -intercept / slope)  # examples that are much alike all match well
         return template_model(name, chosen, place, int(least), (slope, intercept))
 
     for units in plan.progress(ROUNDS, "Learning the template"):
@@ -87,7 +89,7 @@ def _learn_class(plan: Plan, members: np.ndarray) -> Model:
                 render_greys(examples.tables, _false_alarms(plan, model(0.02), box), None, measure.size), surviving
             )
             background = np.vstack([background[plan.rng.permutation(len(background))[: WINDOWS // 2]], alarms])
-        add_significance(relations, weights, objects, background, units)
+        add_significance(plan.rng, relations, weights, objects, background, units)
     return model(0.01)
 
 
@@ -99,10 +101,13 @@ def _objects(plan: Plan, reference: Reference, size: tuple[int, int]) -> np.ndar
     placements = reference.place(
         reference.members.searchsorted(chosen), rng.uniform(-reach, reach, (WINDOWS, 5)), mirrored
     )
+    placements[:, :, :2] @= np.eye(2) + rng.normal(0, DISTORTION, (WINDOWS, 2, 2))
     looks = random_looks(rng, WINDOWS, STRENGTH)
     looks["frame"] = -1, -1, 1, 1
     boxes = np.tile([0, 0, *np.divide(reference.box, size)], (WINDOWS, 1))
-    change_surroundings(rng, looks, random_frames(rng, plan.examples, WINDOWS, size), boxes, plan.effort.swapped, 0)
+    change_surroundings(
+        rng, looks, random_frames(rng, plan.examples, WINDOWS, size), boxes, plan.effort.swapped, HIDDEN
+    )
     return render_greys(plan.examples.tables, np.column_stack([chosen, frames_for(placements)]), looks, size)
 
 
@@ -113,5 +118,5 @@ def _false_alarms(plan: Plan, model: Model, box: tuple[float, float]) -> np.ndar
     def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
         return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step(scope))
 
-    boxes, log_odds = mine(plan.rng, plan.examples, find, 1.5 * OBJECT_SIZE, MINED_PIXELS, 2000)
+    boxes, log_odds = mine(plan.rng, plan.examples, find, FULL_DETAIL * OBJECT_SIZE, MINED_PIXELS, 2000)
     return frames_of(boxes[np.argsort(-log_odds, kind="stable")[:WINDOWS]], box)
