@@ -1,14 +1,16 @@
 """What the experiments share: their command line, their figures, and the ORL faces."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from gradet import Detector, metrics
 from gradet.engine.pyramid import HEIGHT, WIDTH
 from gradet.images import find_images, read_image
 from gradet.labels import Dataset, LabelledImage, read_labels
@@ -21,7 +23,7 @@ FOLDS = 4
 def arguments(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds orl, yale-b, backgrounds and fddb-dev")
-    parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs" / "figures")
+    parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs" / "pictures")
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
 
@@ -105,3 +107,31 @@ def pasted_scenes(
             )
         )
     return scenes
+
+
+class Recall(NamedTuple):
+    """The share of objects found at 0.1 and at 1 false alarm a picture, and what the default threshold gives."""
+
+    at_a_tenth: float
+    at_one: float
+    by_default: float
+    alarms_by_default: float
+
+    def __str__(self) -> str:
+        return "{:.1%} found at 0.1 false alarms a picture, {:.1%} at 1; by default {:.1%} with {:.2f}".format(*self)
+
+
+def recall(detector: Detector, scenes: Iterable[tuple[np.ndarray, LabelledImage]]) -> Recall:
+    """A detection of the one class is a hit if it overlaps a label by half their union."""
+    scores, outcomes, objects = [], [], 0
+    for pixels, truth in scenes:
+        found = detector.detect(pixels, threshold=0, threads=1)
+        scores.append(found.scores)
+        outcomes.append(
+            metrics.match(found.xyxy.astype(float), found.scores, np.zeros(len(found), int), truth).outcomes
+        )
+        objects += (~truth.ignored).sum()
+    curve = metrics.curve(np.concatenate(scores), np.concatenate(outcomes))
+    found, alarms = curve.hits / objects, curve.false_alarms / len(scores)
+    default = (curve.thresholds >= detector.threshold).sum() - 1
+    return Recall(found[alarms <= 0.1][-1], found[alarms <= 1][-1], found[default], alarms[default])

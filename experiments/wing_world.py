@@ -7,9 +7,9 @@ STEPS = np.array([(1, 0), (1, 1), (0, 1)])  # outward and upward
 CHANCES = 0.25, 0.5, 0.25
 
 
-def walks(rng: np.random.Generator, count: int, length: int) -> np.ndarray:
-    """(count, length + 1, 2) pixels, outward and upward from the first."""
-    return np.pad(STEPS[rng.choice(3, (count, length), p=CHANCES)].cumsum(1), ((0, 0), (1, 0), (0, 0)))
+def random_steps(rng: np.random.Generator, count: int, length: int) -> np.ndarray:
+    """(count, length) rows of STEPS."""
+    return rng.choice(len(STEPS), (count, length), p=CHANCES)
 
 
 def places(length: int, location: int) -> np.ndarray:
@@ -30,7 +30,8 @@ def subimages(
     """
     images = np.zeros((count, SIDE, SIDE), bool)
 
-    def draw(owners: np.ndarray, starts: np.ndarray, sides: np.ndarray, lines: np.ndarray) -> None:
+    def draw(owners: np.ndarray, starts: np.ndarray, sides: np.ndarray, steps: np.ndarray) -> None:
+        lines = np.pad(STEPS[steps].cumsum(1), ((0, 0), (1, 0), (0, 0)))
         x, y = starts[:, :1] + sides[:, None] * lines[..., 0], starts[:, 1:] - lines[..., 1]
         seen = (np.minimum(x, y) >= 0) & (np.maximum(x, y) < SIDE)
         images[np.broadcast_to(owners[:, None], x.shape)[seen], y[seen], x[seen]] = True
@@ -38,14 +39,13 @@ def subimages(
     for side in (-1, 1):  # lines reach in from below, and from the side that they lead away from
         owners = np.arange(count).repeat(rng.poisson(density / 2 * (SIDE + length) ** 2, count))
         starts = rng.integers(SIDE + length, size=(len(owners), 2)) - [length * (side > 0), 0]
-        draw(owners, starts, np.full(len(owners), side), walks(rng, len(owners), length))
+        draw(owners, starts, np.full(len(owners), side), random_steps(rng, len(owners), length))
     if wings:
-        left, right = walks(rng, count, length), walks(rng, count, length)
-        while (lopsided := (left[:, -1] != right[:, -1]).any(1)).any():
-            right[lopsided] = walks(rng, lopsided.sum(), length)
+        left = random_steps(rng, count, length)
+        right = rng.permuted(left, axis=1)  # the walks that end at the mirror image are those with the same steps
         vertices = rng.choice(places(length, location), count)
-        for side, lines in ((-1, left), (1, right)):
-            draw(np.arange(count), vertices, np.full(count, side), lines)
+        for side, steps in ((-1, left), (1, right)):
+            draw(np.arange(count), vertices, np.full(count, side), steps)
     return images
 
 
