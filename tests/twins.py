@@ -137,7 +137,7 @@ def merge(rows, floor, overlap, inside):
             areas = best[2:4].prod(), row[2:4].prod()
             agreement, same = shared / (sum(areas) - shared), best[6] == row[6]
             near = abs(row[:2] - best[:2]).max() <= 1.25 * best[2:4].max()
-            part = shared > inside * 1.0001 * min(areas)
+            part = shared > inside * 1.0001 * areas[1]
             if not near or not (agreement > max(0.55, overlap) or (same and (agreement > overlap or part))):
                 rest.append(row)
             elif same and agreement > 0.55:

@@ -52,10 +52,9 @@ def _cache_folder(package: Path) -> Path | None:
     Numba watches only a kernel's own file, so its usual cache would outlive a change to a callee.
     """
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.CPU_NAME} {numba.config.CPU_FEATURES}".encode())
-    for source in sorted({*Path(__file__).parent.glob("*.py"), *package.glob("*.py")}):
-        text = source.read_bytes()
-        if b"gradet.engine.jit" in text or b"numba" in text:
-            digest.update(text)
+    engine = Path(__file__).parent
+    for source in sorted({*engine.glob("*.py"), engine.parent / "model" / "form.py", *package.glob("*.py")}):
+        digest.update(source.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gradet")
     folder = Path(root) / f"kernels-{digest.hexdigest()[:16]}"
     try:

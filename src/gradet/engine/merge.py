@@ -15,7 +15,7 @@ def merge(candidates: np.ndarray, floor: float, overlap: float, inside: float = 
     """The best candidates of at least `floor` log-odds, best first, each averaged with those that frame it alike.
 
     A better candidate of the same class absorbs one whose intersection with it exceeds `overlap` of their union, or
-    `inside` of the smaller box.
+    `inside` of its own area. So a whole absorbs its parts, but a part never hides the whole.
     """
     order = (-candidates[:, LOG_ODDS]).argsort(kind="stable")
     out = np.empty_like(candidates)
@@ -89,7 +89,7 @@ def _merge(
                             (best[WIDTH] * best[HEIGHT], other[WIDTH] * other[HEIGHT]),
                         )
                         agreement, alike = shared / (areas[0] + areas[1] - shared), best[LABEL] == other[LABEL]
-                        within = shared > inside * 1.0001 * min(areas)
+                        within = shared > inside * 1.0001 * areas[1]
                         absorbed[worse] = agreement > max(_SAME, overlap) or (alike and (agreement > overlap or within))
                         if absorbed[worse] and alike and agreement > _SAME and abs(other[ANGLE] - best[ANGLE]) < 30:
                             weight = math.exp((other[LOG_ODDS] - best[LOG_ODDS]) / 2)

@@ -39,6 +39,8 @@ class Engine:
         self.model = model
         self.program = compile_sieve(model)
         self.nets = [compile_verifier(verifier, len(model.classes)) for verifier in model.verifiers]
+        log_areas = 2 * (math.log2(STRICT_SIZE) + np.arange(len(model.size_prior)))
+        self._size_prior = log_areas, np.array(model.size_prior, float)
 
     def first_step(self, scope: Scope) -> float:
         """Image pixels for each pixel of the finest level, which covers sizes from just under the smallest."""
@@ -79,8 +81,7 @@ class Engine:
         # A second look, at the corrected box, both sharpens the box and checks the score.
         first = merge(found, self.model.verifiers[-1].threshold, _ONE_OBJECT)
         second = self._verify(self.nets[-1]._replace(memory=_FIRST_LOOK), pyramid, first, scope, threads)
-        sizes = np.log2(second[:, WIDTH] * second[:, HEIGHT] / (2 * STRICT_SIZE) ** 2) / 2
-        second[:, LOG_ODDS] += self.model.size_prior * np.minimum(np.maximum(sizes, -1), 1)
+        second[:, LOG_ODDS] += np.interp(np.log2(second[:, WIDTH] * second[:, HEIGHT]), *self._size_prior)
         return merge(second, -math.inf, _ONE_OBJECT, _PART)
 
     def verified(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:

@@ -38,6 +38,14 @@ def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) ->
     return looks
 
 
+def negate(looks: np.ndarray, chosen: np.ndarray) -> None:
+    """Swap light and dark but keep the hues, as between a white car and a black one."""
+    exposure = looks["exposure"][chosen].clip(max=1)
+    looks["haze"][chosen] += 255 * exposure
+    looks["exposure"][chosen] = -exposure
+    looks["saturation"][chosen] *= -1
+
+
 def random_frames(rng: np.random.Generator, examples: Examples, count: int, size: tuple[int, int]) -> np.ndarray:
     """Frames for patches of `size`, anywhere in the backgrounds."""
     pictures = examples.backgrounds[0].picture + rng.integers(len(examples.backgrounds), size=count)

@@ -52,11 +52,25 @@ def mine(
     return rows[:, :-1], rows[:, -1]
 
 
-def is_background(boxes: np.ndarray, background: Background) -> np.ndarray:
+def near_misses(rng: np.random.Generator, examples: Examples, count: int) -> np.ndarray:
+    """Background boxes, as `mine` gives them, that hold part of an object, or an object and much else."""
+    scenes = [background for background in examples.backgrounds if not background.ignored.all()]
+    rows = [np.zeros((0, 6))]
+    for background in scenes:
+        boxes = rng.choice(background.boxes[~background.ignored], count // len(scenes))
+        scales = 2 ** rng.uniform(-1.6, 1.5, (len(boxes), 1))
+        centres = boxes[:, :2] + rng.uniform(-0.5, 0.5, (len(boxes), 2)) * boxes[:, 2:] * np.maximum(scales, 1)
+        boxes = np.hstack([centres, boxes[:, 2:] * scales])
+        boxes = boxes[is_background(boxes, background, 0.36)]
+        rows.append(np.column_stack([np.full(len(boxes), background.picture), boxes, np.zeros(len(boxes))]))
+    return np.vstack(rows)
+
+
+def is_background(boxes: np.ndarray, background: Background, overlap: float = _NEAR_MISS) -> np.ndarray:
     """Which boxes (centres and sides) frame no labelled object, and lie mostly outside every ignored box."""
     ours, theirs = boxes[:, None], background.boxes
     low = np.maximum(ours[..., :2] - ours[..., 2:] / 2, theirs[:, :2] - theirs[:, 2:] / 2)
     shared = (np.minimum(ours[..., :2] + ours[..., 2:] / 2, theirs[:, :2] + theirs[:, 2:] / 2) - low).clip(0).prod(2)
     area = ours[..., 2] * ours[..., 3]
     union = area + theirs[:, 2] * theirs[:, 3] - shared
-    return ~((shared > _NEAR_MISS * union) | (background.ignored & (shared > 0.5 * area))).any(1)
+    return ~((shared > overlap * union) | (background.ignored & (shared > 0.5 * area))).any(1)

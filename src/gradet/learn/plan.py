@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.learn.examples import Examples
+from gradet.learn.poses import Drawn
 from gradet.learn.progress import Progress
-from gradet.learn.render import render_greys
+from gradet.learn.symmetry import Symmetry, find_symmetry
 
 OBJECT_SIZE = 10.0  # pixels in the sieve's window
 _THINNEST = 4.5  # pixels across a long object there
@@ -34,6 +35,8 @@ class Effort(NamedTuple):
     memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
+    negated: float  # share whose light and dark are swapped
+    near_misses: int  # boxes around the objects to add to the background, where mining finds too few
     distortion: float  # extra stretch, for the views that the examples lack
 
 
@@ -56,39 +59,37 @@ def effort_for(examples: int, classes: int) -> Effort:
         memory=between(0.5, 0.2),
         swapped=between(0.6, 0.1),
         hidden=between(0.15, 0.15),
+        negated=0.06 * max(1 - 4 * plenty, 0),
+        near_misses=3000 * (examples < 1000),
         distortion=between(0.1, 0.01),
     )
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`mirrors` tells for each class whether its mirror image is an example too.
-
-    `opposites` gives each keypoint's number in a mirror image, or is None if they do not pair up.
-    """
-
     examples: Examples
     rng: np.random.Generator
     progress: Progress
     effort: Effort
     shapes: tuple[Shape, ...]
-    mirrors: np.ndarray
-    opposites: np.ndarray | None
+    symmetry: Symmetry
     min_size: float
     colour: bool
 
-    def draw(self, count: int, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Examples, and whether to mirror each. Rare classes are drawn more often than their share."""
+    def draw(self, count: int, among: np.ndarray) -> Drawn:
+        """Examples to train on. Rare classes are drawn more often than their share."""
         labels = self.examples.labels[among]
         chances = np.bincount(labels)[labels] ** -0.5
         chosen = self.rng.choice(among, count, p=chances / chances.sum())
-        return chosen, self.mirrors[self.examples.labels[chosen]] & (self.rng.random(count) < 0.5)
+        mirrors, turns = (allowed[self.examples.labels[chosen]] for allowed in self.symmetry[:2])
+        quarters = turns * self.rng.integers(4, size=count) if turns.any() else np.zeros(count, int)
+        return Drawn(chosen, mirrors & (self.rng.random(count) < 0.5), quarters)
 
 
 def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress) -> Plan:
     effort = effort_for(len(examples), len(examples.classes))
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
-    return Plan(examples, rng, progress, effort, _shapes(examples), _mirrors(examples), _opposites(examples), min_size, _has_colour(examples))
+    return Plan(examples, rng, progress, effort, _shapes(examples), find_symmetry(examples), min_size, _has_colour(examples))
 
 
 def _has_colour(examples: Examples) -> bool:
@@ -120,37 +121,3 @@ def _shapes(examples: Examples) -> tuple[Shape, ...]:
     return tuple(shapes)
 
 
-def _mirrors(examples: Examples) -> np.ndarray:
-    """A class is mirrored unless that makes it look like another, or its many examples all face one way."""
-    classes = range(len(examples.classes))
-    some = np.concatenate([np.flatnonzero(examples.labels == label)[:100] for label in classes])
-    frames = np.column_stack([some, examples.boxes[some] / [1, 1, 16, 16], np.zeros(len(some))])
-    pictures = render_greys(examples.tables, frames, None, (16, 16)).astype(np.float32)
-    pictures -= pictures.mean((1, 2), keepdims=True)
-    pictures /= np.sqrt((pictures**2).sum((1, 2), keepdims=True)) + 1e-6
-    plain = pictures.reshape(len(some), -1)
-    alike, mirrored = plain @ plain.T, pictures[:, :, ::-1].reshape(plain.shape) @ plain.T
-    itself = mirrored.diagonal().copy()
-    np.fill_diagonal(alike, -1)
-    np.fill_diagonal(mirrored, -1)
-    answers = []
-    for label in classes:
-        own = examples.labels[some] == label
-        others = [matrix[own][:, ~own].max(1, initial=-1) for matrix in (alike, mirrored)]
-        fellows = [matrix[own][:, own].max(1, initial=-1) for matrix in (alike, mirrored)]
-        confusing = np.median(others[1] - np.maximum.reduce([others[0], fellows[1], itself[own]])) > 0.15
-        one_way = own.sum() >= 8 and np.percentile(fellows[0] - fellows[1], 10) > 0.25
-        answers.append(own.any() and not (confusing or one_way))
-    return np.array(answers)
-
-
-def _opposites(examples: Examples) -> np.ndarray | None:
-    """Pair each keypoint with the one whose mean place is its mirror image."""
-    places = (examples.keypoints - examples.boxes[:, None, :2]) / examples.boxes[:, None, 2:]
-    means = np.nansum(places, 0) / np.maximum(np.isfinite(places).sum(0), 1)
-    if not len(means):
-        return None
-    means[:, 0] -= means[:, 0].mean()
-    distances = np.linalg.norm(means[:, None] * [-1, 1] - means, axis=2)
-    opposites = distances.argmin(1)
-    return opposites if (opposites[opposites] == np.arange(len(means))).all() and distances.min(1).max() < 0.1 else None

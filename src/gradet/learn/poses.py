@@ -16,6 +16,14 @@ class Jitter(NamedTuple):
     turn: float
 
 
+class Drawn(NamedTuple):
+    """Examples, whether each is mirrored, and by how many quarter turns it is turned."""
+
+    chosen: np.ndarray
+    mirrored: np.ndarray
+    quarters: np.ndarray
+
+
 class Poses(NamedTuple):
     """`boxes` are rows of picture, centre x, centre y, width (negative if mirrored), height and angle.
 
@@ -28,16 +36,11 @@ class Poses(NamedTuple):
     keypoints: np.ndarray
 
 
-def near(
-    rng: np.random.Generator,
-    examples: Examples,
-    chosen: np.ndarray,
-    aspects: np.ndarray,
-    jitter: Jitter,
-    mirrored: np.ndarray,
-) -> Poses:
-    """A candidate for each `chosen` example, of about its size and of the given ratio of width to height."""
+def near(rng: np.random.Generator, examples: Examples, drawn: Drawn, aspects: np.ndarray, jitter: Jitter) -> Poses:
+    """A candidate for each drawn example, of about its size and of the given ratio of width to height."""
+    chosen, mirrored, quarters = drawn
     count, truth = len(chosen), examples.boxes[chosen]
+    truth[quarters % 2 == 1, 2:] = truth[quarters % 2 == 1, :1:-1]
     noise = rng.normal(0, 1, (count, 5)).clip(-2.3, 2.3)
     size = np.sqrt(truth[:, 2] * truth[:, 3]) * np.exp(noise[:, 2] * jitter.scale)
     shape = np.sqrt(aspects * np.exp(noise[:, 3] * jitter.stretch))
@@ -48,10 +51,11 @@ def near(
     centres = truth[:, :2] + noise[:, :2] * jitter.shift * np.abs(sides)
 
     x, y = np.moveaxis(np.concatenate([truth[:, None, :2], examples.keypoints[chosen]], 1) - centres[:, None], 2, 0)
-    cos, sin = np.cos(np.radians(angles))[:, None], np.sin(np.radians(angles))[:, None]
+    turned = angles + 90 * quarters
+    cos, sin = np.cos(np.radians(turned))[:, None], np.sin(np.radians(turned))[:, None]
     points = np.dstack([x * cos - y * sin, y * cos + x * sin]) / sides[:, None]
     objects = np.hstack([points[:, 0], truth[:, 2:] / np.abs(sides)])
-    boxes = np.column_stack([chosen, centres, sides, angles])
+    boxes = np.column_stack([chosen, centres, sides, turned])
     return Poses(boxes, objects, np.where(mirrored, angles, -angles), points[:, 1:])
 
 

@@ -136,7 +136,7 @@ def _exposed(colour: Lanes, grey: Lanes, light: Lanes, noise: Lanes, tone: tuple
 def _relight(patch: Pointer, places: np.ndarray, look: np.void, noise: Pointer) -> None:
     count, tint, slope, shadow = places.shape[1], look["tint"], look["slope"], look["shadow"]
     tone, strength = (look["saturation"], look["curve"], look["exposure"], look["haze"]), look["noise"]
-    speckle = strength * min(tone[0], 1) * 0.3  # a camera's noise is mostly in brightness, and all of it without colour
+    speckle = strength * min(abs(tone[0]), 1) * 0.3  # a camera's noise is mostly in brightness, and all of it without colour
     for n in range(0, count, 8):
         x, y = load(places, n, 8), load(places, count + n, 8)
         shade = _unit((_magnitude(x * shadow[0] + y * shadow[1] - shadow[2]) - shadow[3]) * -shadow[4] + 0.5)

@@ -124,9 +124,9 @@ def _threshold(background: np.ndarray, passing: float, objects: np.ndarray) -> i
 
 def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     rng, count = plan.rng, plan.effort.windows // shapes
-    chosen, mirrored = plan.draw(count, shape.members)
+    drawn = plan.draw(count, shape.members)
     jitter = JITTER._replace(stretch=JITTER.stretch + plan.effort.distortion)
-    poses = near(rng, plan.examples, chosen, np.full(count, shape.box[0] / shape.box[1]), jitter, mirrored)
+    poses = near(rng, plan.examples, drawn, np.full(count, shape.box[0] / shape.box[1]), jitter)
     looks, others = random_looks(rng, count, STRENGTH), random_frames(rng, plan.examples, count, size)
     scale = np.divide(shape.box, size)
     looks["frame"] *= np.tile(scale * 1.5, 2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradet.engine.candidates import LOG_ODDS
 from gradet.engine.pyramid import Pyramid
-from gradet.engine.search import Engine, Scope
+from gradet.engine.search import STRICT_SIZE, Engine, Scope
 from gradet.learn.examples import Examples
 from gradet.learn.mining import mine
 from gradet.learn.net import Convolution
@@ -18,7 +18,6 @@ from gradet.learn.verifier import Design, learn_verifier
 from gradet.model import Model, Verifier
 
 TILT = 22.5
-SIZE_PRIOR = 1.0  # log-odds an octave: windows are far more numerous at small sizes, and objects are not
 _TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the next one is trained
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
 
@@ -70,13 +69,21 @@ def _add_verifier(plan: Plan, model: Model, design: Design) -> Model:
 def _for_use(plan: Plan, model: Model) -> Model:
     """Set how much each net passes on, and how their verdicts are joined."""
     effort, (first, *later) = plan.effort, model.verifiers
-    model = replace(model, verifiers=(first,))
+    model = replace(model, verifiers=(replace(first, memory=effort.memory * SM),))
     for verifier, share in zip(later, SHARES, strict=False):
         model = _passing(plan, model, share)
         model = replace(model, verifiers=(*model.verifiers, replace(verifier, memory=effort.memory, threshold=LAST)))
-    return replace(model, size_prior=SIZE_PRIOR, calibration=CALIBRATION)
+    return replace(model, size_prior=_size_prior(plan.examples.sizes), calibration=CALIBRATION)
 
-SHARES=(0.12,0.2);LAST=-3.;CALIBRATION=(1.5,-1.0)
+SM=.6;SHARES=(0.22,0.2);LAST=-3.;CALIBRATION=(1.5,-2.0)
+
+SP=(1.,1.,.75)
+def _size_prior(sizes: np.ndarray) -> tuple[float, ...]:
+    """Log-odds by octave. Small windows far outnumber small objects, and sizes far from every example are rarer."""
+    octaves, (least, most) = np.arange(7), np.log2(np.array([sizes.min(), sizes.max()]) / STRICT_SIZE)
+    below, above = (least - 0.5 - octaves).clip(0, 2), (octaves - most - 0.5).clip(0, 1) * (len(sizes) < 1000)
+    return tuple((SP[0] * (octaves.clip(0, 2) - 1) - SP[1] * below - SP[2] * above).tolist())
+
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
     """The model, with the threshold at which its last net passes on about this share of its false alarms."""

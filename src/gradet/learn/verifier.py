@@ -10,7 +10,8 @@ import numpy as np
 from gradet.engine.products import COLUMNS
 from gradet.engine.threads import cores
 from gradet.engine.verifier import SHIFT_UNIT, TURN_UNIT
-from gradet.learn.augment import change_surroundings, random_frames, random_looks
+from gradet.learn.augment import change_surroundings, negate, random_frames, random_looks
+from gradet.learn.mining import near_misses
 from gradet.learn.net import SHARD, Convolution, Net, Optimiser
 from gradet.learn.plan import Plan
 from gradet.learn.poses import Jitter, frames_of, near, overlap_with_candidate
@@ -75,6 +76,9 @@ def learn_verifier(
     if not plan.colour:  # without gradients, these stay at zero, and colour pictures look as grey ones do
         net.weights[0].reshape(-1, PATCH_CHANNELS, len(net.biases[0]))[:, 2:] = 0
     optimiser, pool = Optimiser(net, DECAY), _Pool()
+    if plan.effort.near_misses:
+        boxes = near_misses(plan.rng, examples, plan.effort.near_misses)
+        pool.add(boxes, np.full(len(boxes), -2.0))
     shards = 2 if plan.effort.patches < 1e6 else 8
     blocks = max(plan.effort.patches // (SHARD * shards * _STEPS_AT_ONCE), design.rounds)
     mining = {blocks * index // design.rounds for index in range(design.rounds)}
@@ -139,16 +143,17 @@ def _draw(plan: Plan, design: Design, patch: tuple[int, int], pool: _Pool, shard
     rng, examples, effort, classes = plan.rng, plan.examples, plan.effort, len(plan.examples.classes)
     count, others = shards * OBJECTS, shards * (SHARD - OBJECTS)
 
-    chosen, mirrored = plan.draw(count, np.arange(len(examples)))
+    objects = plan.draw(count, np.arange(len(examples)))
+    chosen, mirrored, opposites = objects.chosen, objects.mirrored, plan.symmetry.opposites
     cell_aspects = np.empty(len(examples))
     for shape in plan.shapes:
         cell_aspects[shape.members] = shape.box[0] / shape.box[1]
     refined = design.refined * rng.random(count)
     aspects = cell_aspects[chosen] ** (1 - refined) * (examples.boxes[chosen, 2] / examples.boxes[chosen, 3]) ** refined
     jitter = design.jitter._replace(stretch=design.jitter.stretch + effort.distortion)
-    poses = near(rng, examples, chosen, aspects, jitter, mirrored)
+    poses = near(rng, examples, objects, aspects, jitter)
     points = poses.keypoints
-    points[mirrored] = np.nan if plan.opposites is None else points[mirrored][:, plan.opposites]
+    points[mirrored] = np.nan if opposites is None else points[mirrored][:, opposites]
     places = [poses.objects[:, :2], np.log(poses.objects[:, 2:]), poses.angles[:, None] * SHIFT_UNIT / TURN_UNIT]
     wanted = np.hstack([*places, points.reshape(count, -1)]) / SHIFT_UNIT
     targets, weights = np.zeros((2, shards, SHARD, outputs), np.float32)
@@ -167,7 +172,7 @@ def _draw(plan: Plan, design: Design, patch: tuple[int, int], pool: _Pool, shard
     alarms[:, 1:3] += noise[:, :2] * 0.025 * alarms[:, 3:5]
     alarms[:, 3:5] *= np.exp(noise[:, 2:3] * 0.04 + noise[:, 3:4] * [0.03, -0.03])
     alarms[:, 5] += noise[:, 4] * 4
-    alarms[:, 3] *= rng.choice([-1, 1], others) if plan.mirrors.all() else 1
+    alarms[:, 3] *= rng.choice([-1, 1], others) if plan.symmetry.mirrors.all() else 1
 
     def shuffled_in(objects: np.ndarray, background: np.ndarray) -> np.ndarray:
         parts = objects.reshape(shards, OBJECTS, -1), background.reshape(shards, SHARD - OBJECTS, -1)
@@ -177,6 +182,8 @@ def _draw(plan: Plan, design: Design, patch: tuple[int, int], pool: _Pool, shard
     frames = frames_of(shuffled_in(poses.boxes, alarms), (patch[0] / design.context, patch[1] / design.context))
     looks = random_looks(rng, len(frames), STRENGTH)
     looks["saturation"] *= plan.colour
+    if effort.negated:
+        negate(looks, rng.random(len(looks)) < effort.negated)
     boxes = shuffled_in(poses.objects, poses.objects[rng.integers(count, size=others)]) / design.context
     change_surroundings(rng, looks, random_frames(rng, examples, len(frames), patch), boxes, effort.swapped, effort.hidden)
     return _Lessons(frames.reshape(shards, SHARD, 6), looks.reshape(shards, SHARD), targets, weights, drawn.reshape(shards, -1))

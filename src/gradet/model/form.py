@@ -267,7 +267,7 @@ class Model:
 
     `object_size` is the size in a level of the objects that the level is meant for. Sizes are the square root of a
     box's area. `tilt` is how many degrees an object may lean and still be found upright. The final log-odds
-    gain `size_prior` for each octave of size from 24 to 96 pixels, counted from the middle, and then `calibration` is
+    gain `size_prior`, which has a value for objects of 24, 48, 96 pixels and so on, and then `calibration` is
     the slope and intercept that correct them. `threshold` and `min_size` are the defaults for detection.
     `report` tells how the model was made.
     """
@@ -280,7 +280,7 @@ class Model:
     verifiers: tuple[Verifier, ...] = ()
     keypoint_names: tuple[str, ...] = ()
     tilt: float = 10.0
-    size_prior: float = 0.0
+    size_prior: tuple[float, ...] = (0.0,)
     calibration: tuple[float, float] = (1.0, 0.0)
     threshold: float = 0.5
     min_size: float = 24.0
@@ -298,7 +298,9 @@ class Model:
         _number("the number of planes", len(self.planes), 1, MAX_PLANES)
         _number("the object size", self.object_size, 2, MAX_WINDOW)
         _number("the levels per octave", self.levels_per_octave, 1, 12, Integral)
-        _number("the size prior", self.size_prior, -100, 100)
+        _require(isinstance(self.size_prior, tuple) and self.size_prior, "the size prior needs a value")
+        for value in self.size_prior:
+            _number("the size prior", value, -100, 100)
         _number("the tilt", self.tilt, 2, 180)
         _pair("a calibration", self.calibration, -1e6, 1e6, Real)
         _require(self.calibration[0] > 0, "a calibration's slope must be positive")

@@ -1,0 +1,128 @@
+"""The default learner, from labels to detections, on drawn objects."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from skimage import data
+
+import gradet
+from gradet.learn import plan
+from gradet.metrics import overlaps
+
+SIZES = {"left": (48, 48), "right": (48, 48), "ruler": (231, 18)}
+
+
+@cache
+def drawn(kind):
+    if kind == "ruler":
+        image = Image.new("RGB", (770, 60), "#e8c840")
+        for x in range(0, 770, 110):
+            ImageDraw.Draw(image).rectangle((x + 30, 0, x + 70, 35), "#202020")
+        return image
+    image = Image.new("RGB", (120, 120), "#2050c0")
+    ImageDraw.Draw(image).polygon([(8, 60), (70, 8), (70, 112)], "white")
+    return image if kind == "left" else image.transpose(Image.FLIP_LEFT_RIGHT)
+
+
+def scene(rng, photo, kinds, zoom=1.0):
+    """A picture with one object of each kind, one below the other, and their boxes as x, y, width, height."""
+    picture, boxes = Image.fromarray(photo).convert("RGB").resize((round(320 * max(zoom, 1)), round(240 * max(zoom, 1)))), []
+    for row, kind in enumerate(kinds):
+        size = np.rint(np.multiply(SIZES[kind], zoom * rng.uniform(0.9, 1.2))).astype(int).tolist()
+        corner = int(rng.integers(picture.width - size[0])), row * picture.height // 3 + int(rng.integers(15))
+        picture.paste(drawn(kind).resize(size), corner)
+        boxes.append([*corner, *size])
+    return picture, boxes
+
+
+def labels(folder, kinds, count, extra=()):
+    rng, photos, images, annotations = np.random.default_rng(0), (data.chelsea(), data.rocket(), data.camera()), [], []
+    for number in range(count):
+        picture, boxes = scene(rng, photos[number % 3], kinds)
+        picture.save(folder / f"{number}.png")
+        images.append({"id": number, "file_name": f"{number}.png"})
+        for category, (x, y, width, height) in enumerate(boxes):
+            tip = [x + width * (0.93 if kinds[category] == "right" else 0.07), y + height / 2, 2]
+            annotations.append({"image_id": number, "category_id": category, "bbox": [x, y, width, height], "keypoints": tip})
+    annotations += [{"image_id": 0, "category_id": 0, "bbox": box} for box in extra]
+    categories = [{"id": number, "name": kind, "keypoints": ["tip"]} for number, kind in enumerate(kinds)]
+    (folder / "labels.json").write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    return folder / "labels.json"
+
+
+@pytest.fixture(scope="module")
+def three_classes(tmp_path_factory):
+    return gradet.train(labels(tmp_path_factory.mktemp("labels"), list(SIZES), 6))
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """For tests of the bookkeeping, which need no accuracy."""
+    usual = plan.effort_for
+    quick = {"patches": 4096, "windows": 1000, "draws": 100, "mined_pixels": 1e6}
+    monkeypatch.setattr(plan, "effort_for", lambda *counts: usual(*counts)._replace(**quick))
+
+
+@pytest.mark.parametrize("zoom", [0.6, 1, 5])
+def test_mirror_images_and_long_objects_in_one_model_at_unseen_sizes(three_classes, zoom):
+    picture, boxes = scene(np.random.default_rng(1), data.coffee(), list(SIZES), zoom)
+    found, boxes = three_classes.detect(picture)[:3], np.array(boxes, float)
+    shared = overlaps(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]), found.xyxy)
+    assert (shared.max(axis=1) > 0.6).all()
+    found = found[shared.argmax(axis=1)]
+    assert list(found.labels) == list(SIZES)
+    tips = boxes[:2, :2] + boxes[:2, 2:] * [[0.07, 0.5], [0.93, 0.5]]
+    assert found.keypoints[:2, 0] == pytest.approx(tips, abs=8 * zoom)
+
+
+def test_shapes_share_a_root_and_like_shapes_a_cell(three_classes):
+    (root,) = three_classes.model.cells
+    assert len(root.children) == 2
+
+
+def test_a_trained_model_finds_turned_objects(three_classes):
+    picture, _ = scene(np.random.default_rng(2), data.coffee(), ["left"])
+    best = three_classes.detect(picture.rotate(50, Image.BICUBIC, expand=True), rotation=60)[0]
+    assert (best.label, best.angle) == ("left", pytest.approx(50, abs=10))
+
+
+def test_one_grey_crop_is_enough_and_finds_coloured_objects(tmp_path):
+    drawn("left").convert("L").save(tmp_path / "only.png")
+    picture, ((x, y, width, height),) = scene(np.random.default_rng(3), data.coffee(), ["left"])
+    found = gradet.train(tmp_path).detect(picture)
+    assert overlaps(found.xyxy[:1], np.array([[x, y, x + width, y + height]])) > 0.6
+
+
+def test_the_seed_decides_the_file(tmp_path, hasty):
+    path, files = labels(tmp_path, ["left"], 2), []
+    for seed in (0, 0, 1):
+        gradet.train(path, seed=seed).save(tmp_path / "model.gradet")
+        files.append((tmp_path / "model.gradet").read_bytes())
+    assert files[0] == files[1] != files[2]
+
+
+def test_an_unusable_box_is_named_and_skipped(tmp_path, hasty, caplog):
+    report = gradet.train(labels(tmp_path, ["left"], 2, extra=[[900, 900, 40, 40]])).report
+    assert "900, 900" in caplog.text
+    assert "0.png" in caplog.text
+    assert "2 left" in report
+    assert "1 unusable box" in report
+    assert "Estimate: none" in report
+
+
+def test_enough_examples_are_cross_validated(tmp_path, hasty):
+    detector = gradet.train(labels(tmp_path, ["left"], 30))
+    assert "3-fold cross-validation, 30 objects" in detector.report
+
+
+def test_what_cannot_be_learned_from_is_refused(tmp_path):
+    path = labels(tmp_path, ["left"], 1)
+    with pytest.raises(gradet.LabelError, match="both the training and the validation"):
+        gradet.train(path, validation=path)
+    with pytest.raises(gradet.GradetError, match="method"):
+        gradet.train(path, method="haar")
+    with pytest.raises(gradet.LabelError, match=r"no usable box|no box|no object"):
+        gradet.train(labels(tmp_path, [], 1))
