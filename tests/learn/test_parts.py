@@ -72,7 +72,9 @@ def test_a_plain_look_is_what_detection_sees(seed):
     expected = twins.sample(image, frame, np.arange(12) - 5.5, np.arange(8) - 3.5)
     tables, frames = pyramid.table[None], np.array([[0, *frame]])
     assert render_greys(tables, frames, None, (12, 8))[0] == pytest.approx(expected @ [2, 5, 1] / 8, abs=1.5)
-    assert render_patches(tables, frames, plain_looks(1), (12, 8))[0] == pytest.approx(twins.describe(expected / 64), abs=0.01)
+    assert render_patches(tables, frames, plain_looks(1), (12, 8))[0] == pytest.approx(
+        twins.describe(expected / 64), abs=0.01
+    )
 
 
 def test_looks():

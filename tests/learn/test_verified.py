@@ -29,7 +29,10 @@ def drawn(kind):
 
 def scene(rng, photo, kinds, zoom=1.0):
     """A picture with one object of each kind, one below the other, and their boxes as x, y, width, height."""
-    picture, boxes = Image.fromarray(photo).convert("RGB").resize((round(320 * max(zoom, 1)), round(240 * max(zoom, 1)))), []
+    picture, boxes = (
+        Image.fromarray(photo).convert("RGB").resize((round(320 * max(zoom, 1)), round(240 * max(zoom, 1)))),
+        [],
+    )
     for row, kind in enumerate(kinds):
         size = np.rint(np.multiply(SIZES[kind], zoom * rng.uniform(0.9, 1.2))).astype(int).tolist()
         corner = int(rng.integers(picture.width - size[0])), row * picture.height // 3 + int(rng.integers(15))
@@ -46,10 +49,14 @@ def labels(folder, kinds, count, extra=()):
         images.append({"id": number, "file_name": f"{number}.png"})
         for category, (x, y, width, height) in enumerate(boxes):
             tip = [x + width * (0.93 if kinds[category] == "right" else 0.07), y + height / 2, 2]
-            annotations.append({"image_id": number, "category_id": category, "bbox": [x, y, width, height], "keypoints": tip})
+            annotations.append(
+                {"image_id": number, "category_id": category, "bbox": [x, y, width, height], "keypoints": tip}
+            )
     annotations += [{"image_id": 0, "category_id": 0, "bbox": box} for box in extra]
     categories = [{"id": number, "name": kind, "keypoints": ["tip"]} for number, kind in enumerate(kinds)]
-    (folder / "labels.json").write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    (folder / "labels.json").write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
     return folder / "labels.json"
 
 

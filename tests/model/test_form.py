@@ -32,7 +32,9 @@ def test_a_root_of_stride_four_hands_its_blocks_to_two_classes():
 
     leaves = leaf(0, 2, [(6, 2), (6, 6), (6, 10)]), leaf(1, 3, [(2, 6), (6, 6), (10, 6)])
     any_edge = Stage.of([[(0, 6, 6, False)], [(1, 6, 6, False)]], 1)
-    edges = gradet.Detector(Model(("upright", "level"), planes, (Cell((12, 12), (12, 12), (any_edge,), leaves, 4),), 12))
+    edges = gradet.Detector(
+        Model(("upright", "level"), planes, (Cell((12, 12), (12, 12), (any_edge,), leaves, 4),), 12)
+    )
     for place in range(60, 68):  # every phase of the root's grid
         image = np.full((120, 120), 40, np.uint8)
         image[:, :place] = 200

@@ -132,7 +132,9 @@ def load(typing: Any, memory: Any, index: Any, count: Any) -> Any:
     vector = Vector(memory.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, memory, args[0], args[1], context.get_value_type(vector)), align=1)
+        return builder.load(
+            _address(context, builder, memory, args[0], args[1], context.get_value_type(vector)), align=1
+        )
 
     return vector(memory, types.intp, count), emit
 

@@ -94,7 +94,9 @@ def lay_out_planes(
             darker = image[plane.darker] * grey_area + flat(plane.displacement)
             test = [-1, image[plane.brighter] * grey_area, darker, -1]
             if plane.margin:
-                test[3] = (_MEANS + len(regions) + margins.index(plane.margin)) * grey_area + flat(_contrast_corner(plane))
+                test[3] = (_MEANS + len(regions) + margins.index(plane.margin)) * grey_area + flat(
+                    _contrast_corner(plane)
+                )
         table.append([*test, *plane.floating, slot.get((index, 0), -1), slot.get((index, 1), -1)])
     return PlaneLayout(
         np.array(table, np.int64),

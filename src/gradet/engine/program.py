@@ -22,7 +22,6 @@ PARENT, FIRST_STAGE, END_STAGE, ANCHOR_X, ANCHOR_Y, STRIDE, LEAF, CELL, COST = r
 CODE, GATHERED_CODE, GROUPS, TESTS, BITS, CUMULATIVE, BIAS, THRESHOLD, LENIENCY = range(9)
 FIRST_NODE, END_NODE, FIRST_WORD, WORDS, GATHER_COST = range(5)  # columns of `tiers`
 BOX_WIDTH, BOX_HEIGHT, SHIFT_X, SHIFT_Y, TILT, SLOPE, INTERCEPT, CLASS = range(8)  # columns of `cells`
-TILE = 7 * BLOCK_COLUMNS, 12 * BLOCK_ROWS
 _MAX_CODE = _MAX_BUFFER = 1 << 28
 
 
@@ -83,7 +82,8 @@ def compile_sieve(model: Model) -> Program:
     halo = (
         max(max(node.anchor) for node in nodes) + max(n.cell.stride for n in nodes if not n.cell.children)
     ) // stride
-    tile = TILE if stride == 1 else (5 * BLOCK_COLUMNS, 16 * BLOCK_ROWS)  # large, so that gathered blocks fill up
+    # A tile's planes should fit the cache, but under a coarse root it must be tall for gathered blocks to fill up.
+    tile = (7 * BLOCK_COLUMNS, 12 * BLOCK_ROWS) if stride == 1 else (5 * BLOCK_COLUMNS, 16 * BLOCK_ROWS)
     wanted = {divmod(int(pair), 2) for pair in np.flatnonzero(np.bincount(2 * tests[:, 0] + tests[:, 3]))}
     layout = lay_out_planes(model.planes, wanted, stride, *(int(n) for n in tile + span))
     if max(layout.bits_size, layout.greys_size) > _MAX_BUFFER:

@@ -60,7 +60,16 @@ def compile_verifier(verifier: Verifier, classes: int) -> Net:
         largest = max(largest, positions * channels)
     keypoints = (len(verifier.layers[-1].bias) - classes - POSE_OUTPUTS) // 2
     table = np.array(layers, np.int64)
-    return Net(table, np.concatenate(parts), verifier.patch, float(verifier.context), float(verifier.memory), classes, keypoints, largest)
+    return Net(
+        table,
+        np.concatenate(parts),
+        verifier.patch,
+        float(verifier.context),
+        float(verifier.memory),
+        classes,
+        keypoints,
+        largest,
+    )
 
 
 def verify(net: Net, pyramid: Pyramid, candidates: np.ndarray, rotation: float) -> np.ndarray:

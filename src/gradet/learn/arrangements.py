@@ -5,6 +5,7 @@ import numpy as np
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import convert, load, pointer, splat, store
 
+_SECOND_THOUGHTS = 2
 _MAX_SLOPE = 0.5  # log-odds for one count. Few examples separate perfectly, and would otherwise stop the learning
 
 
@@ -76,7 +77,7 @@ def grow(
     for sign in (1, -1):
         tests: list[int] = []
         (on, off), tallies = drawn, first
-        for depth in range(size + REFINE):
+        for depth in range(size + _SECOND_THOUGHTS):
             if depth >= size:  # the earliest test was chosen blind to the others, so choose it again
                 tests.pop(0)
                 on, off = drawn
@@ -86,12 +87,11 @@ def grow(
                 on, off = objects.having(on, tests[-1]), background.having(off, tests[-1])
             if depth:
                 tallies = objects.tally(on), background.tally(off)
-            test, gain = _best_test(*tallies, allowed, draws, sign, slope * (CAUTION if depth >= size - 1 else EARLY))
+            test, gain = _best_test(*tallies, allowed, draws, sign, slope)
             tests.append(test)
         best = max(best, (gain, tests, sign))
     return best[1], best[2]
 
-REFINE=2;CAUTION=1.0;EARLY=1.0
 
 @kernel
 def _best_test(

@@ -7,7 +7,6 @@ from gradet.learn.examples import Examples
 from gradet.learn.render import GRAINS, plain_looks
 
 
-GREY=0.3
 def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) -> np.ndarray:
     """Changes of light, colour, focus and framing. `strength` scales how often the harsh ones are drawn."""
     looks = plain_looks(count)
@@ -19,12 +18,17 @@ def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) ->
         return rng.uniform(low, high, count)
 
     looks["blur"] = sometimes(0.4) * uniform(-0.15, 0.33)
-    looks["saturation"] = ~sometimes(GREY) * np.exp(rng.normal(-0.1, 0.3, count))
+    looks["saturation"] = ~sometimes(0.3) * np.exp(rng.normal(-0.1, 0.3, count))
     looks["tint"] = np.exp(rng.normal(0, 0.07, (count, 4)) * uniform(0, 2)[:, None])
     looks["curve"] = rng.normal(0, 0.35, count).clip(-0.9, 0.9)
     looks["slope"] = sometimes(0.4)[:, None] * rng.normal(0, 0.6, (count, 2))
     direction = uniform(0, 2 * np.pi)
-    band = [uniform(-0.8, 0.8), np.exp(uniform(-2.3, 0.3)), np.exp(uniform(1, 3.5)), sometimes(0.3) * uniform(0.2, 0.88)]
+    band = [
+        uniform(-0.8, 0.8),
+        np.exp(uniform(-2.3, 0.3)),
+        np.exp(uniform(1, 3.5)),
+        sometimes(0.3) * uniform(0.2, 0.88),
+    ]
     looks["shadow"] = np.column_stack([np.cos(direction), np.sin(direction), *band])
     looks["noise"], looks["grain"] = sometimes(0.35) * np.exp(uniform(0, 2.5)), rng.integers(GRAINS, size=count)
     dark, hazy = sometimes(0.15), sometimes(0.18)

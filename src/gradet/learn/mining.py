@@ -31,7 +31,7 @@ def mine(
             background = examples.backgrounds[index]
             pyramid = examples.pyramids[background.picture]
             turn = rng.choice([0, 0, 90, 180, -90]) + rng.choice([0, 1]) * rng.normal(0, 12) if again else 0
-            views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), turn, rng.integers(1 << 62)))
+            views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), turn, int(rng.integers(1 << 62))))
             if (pixels := pixels - pyramid.width * pyramid.height - 2e4) <= 0:
                 break
 
@@ -43,7 +43,9 @@ def mine(
         if len(found) > most:
             found = found[np.random.default_rng(seed).choice(len(found), most, replace=False)]
         found = found[is_background(found[:, [X, Y, WIDTH, HEIGHT]], background)]
-        return np.column_stack([np.full(len(found), background.picture), found[:, [X, Y, WIDTH, HEIGHT, ANGLE, LOG_ODDS]]])
+        return np.column_stack(
+            [np.full(len(found), background.picture), found[:, [X, Y, WIDTH, HEIGHT, ANGLE, LOG_ODDS]]]
+        )
 
     def job(index: int) -> np.ndarray:
         return np.vstack([search(view) for view in views[index * _VIEWS_AT_ONCE :][:_VIEWS_AT_ONCE]])

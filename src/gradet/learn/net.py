@@ -13,6 +13,7 @@ from gradet.model import Layer
 from gradet.model.form import PATCH_CHANNELS
 
 SHARD = 32  # patches in one pass: few enough that their activations stay in cache
+_ADAM_RATE = 0.15  # as a share of Muon's
 _DEPTH = 384  # terms summed in one sweep, likewise
 
 
@@ -71,10 +72,14 @@ class Net:
         for index in reversed(range(count)):
             layer, below = self.geometry[index], activations[index].ravel()
             _gate(error, activations[index + 1], index < count - 1, gradients[count + index])
-            _accumulate(gradients[index].ravel(), layer.weight_rows, layer.columns, below, layer.taps, layer.rows, error)
+            _accumulate(
+                gradients[index].ravel(), layer.weight_rows, layer.columns, below, layer.taps, layer.rows, error
+            )
             if index:
                 spread, weights = np.zeros_like(activations[index]), self.transposed[index]
-                _accumulate(spread.ravel(), layer.rows, layer.runs, error.ravel(), layer.outputs, layer.channel_taps, weights)
+                _accumulate(
+                    spread.ravel(), layer.rows, layer.runs, error.ravel(), layer.outputs, layer.channel_taps, weights
+                )
                 error = spread
 
     def zero_gradients(self) -> list[np.ndarray]:
@@ -110,10 +115,9 @@ class Optimiser:
                 values -= rate * _orthogonal(momentum + 0.1 * gradient)
             else:
                 square += 0.01 * (gradient * gradient - square)
-                values -= ADAM * rate * momentum / (np.sqrt(square / (1 - 0.99**self.steps)) + 1e-6)
+                values -= _ADAM_RATE * rate * momentum / (np.sqrt(square / (1 - 0.99**self.steps)) + 1e-6)
         net.transposed = [np.ascontiguousarray(weights.T) for weights in net.weights]
 
-ADAM=0.15
 
 def _orthogonal(matrix: np.ndarray) -> np.ndarray:
     """The matrix with all its singular values moved near 1, by Newton-Schulz steps."""
@@ -127,14 +131,22 @@ def _orthogonal(matrix: np.ndarray) -> np.ndarray:
 
 @kernel
 def _forward(
-    left: np.ndarray, rows: np.ndarray, taps: np.ndarray, weights: np.ndarray, bias: np.ndarray, lowest: float, out: np.ndarray
+    left: np.ndarray,
+    rows: np.ndarray,
+    taps: np.ndarray,
+    weights: np.ndarray,
+    bias: np.ndarray,
+    lowest: float,
+    out: np.ndarray,
 ) -> None:
     channels = len(bias)
     for column in range(0, channels, COLUMNS):
         start, right = load(bias, column, 16), pointer(weights, column)
         for row in range(0, len(rows), ROWS):
             last = min(len(rows) - row, ROWS) - 1
-            sums = product_tile(pointer(left, 0), pointer(rows, row), last, pointer(taps, 0), len(taps), right, channels, start)
+            sums = product_tile(
+                pointer(left, 0), pointer(rows, row), last, pointer(taps, 0), len(taps), right, channels, start
+            )
             for i in range(ROWS):
                 store(out, (row + min(i, last)) * channels + column, maximum(sums[i], lowest))
 

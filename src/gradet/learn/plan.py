@@ -32,6 +32,8 @@ class Effort(NamedTuple):
     mined_pixels: float  # in one round
     nets: int
     patches: int  # that each trains on
+    context: float  # a factor on their context: few examples show too few surroundings to learn from
+    passed: float  # share of its false alarms that each net passes on
     memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
@@ -56,6 +58,8 @@ def effort_for(examples: int, classes: int) -> Effort:
         mined_pixels=between(1e7, 2e9),
         nets=2 if examples < 1000 else 3,
         patches=int(between(50_000, 6e6)),
+        context=between(0.85, 1.0),
+        passed=between(0.22, 0.15),
         memory=between(0.5, 0.2),
         swapped=between(0.6, 0.1),
         hidden=between(0.15, 0.15),
@@ -89,7 +93,9 @@ class Plan:
 def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress) -> Plan:
     effort = effort_for(len(examples), len(examples.classes))
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
-    return Plan(examples, rng, progress, effort, _shapes(examples), find_symmetry(examples), min_size, _has_colour(examples))
+    return Plan(
+        examples, rng, progress, effort, _shapes(examples), find_symmetry(examples), min_size, _has_colour(examples)
+    )
 
 
 def _has_colour(examples: Examples) -> bool:
@@ -102,7 +108,8 @@ def _shapes(examples: Examples) -> tuple[Shape, ...]:
     """The fewest shapes that fit nearly every example of every class."""
     aspects = np.log(examples.boxes[:, 2] / examples.boxes[:, 3])
     weights = 1 / np.bincount(examples.labels)[examples.labels]
-    order, unfit, centres = np.argsort(aspects, kind="stable"), np.ones(len(aspects), bool), []
+    order, unfit = np.argsort(aspects, kind="stable"), np.ones(len(aspects), bool)
+    centres: list[float] = []
     while len(centres) < _MAX_SHAPES and np.bincount(examples.labels, weights * unfit).max() > 0.12:
         left = order[unfit[order]]
         totals = np.r_[0, weights[left].cumsum()]
@@ -119,5 +126,3 @@ def _shapes(examples: Examples) -> tuple[Shape, ...]:
         size = min(size, _LONGEST / max(root, 1 / root))
         shapes.append(Shape(np.flatnonzero(nearest == index), (max(size * root, 1.0), max(size / root, 1.0))))
     return tuple(shapes)
-
-

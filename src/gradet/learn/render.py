@@ -53,7 +53,14 @@ def render_patches(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray, si
 def render_greys(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
     """(N, height, width) pixels as a pyramid level would hold them. Frames are as for `render_patches`."""
     out = np.empty((len(frames), size[1], size[0]), np.int16)
-    _run(tables, frames, plain_looks(len(frames)) if looks is None else looks, size, np.empty((0, 0, 0, 0), np.float32), out)
+    _run(
+        tables,
+        frames,
+        plain_looks(len(frames)) if looks is None else looks,
+        size,
+        np.empty((0, 0, 0, 0), np.float32),
+        out,
+    )
     return out
 
 
@@ -70,10 +77,26 @@ def _places(size: tuple[int, int]) -> np.ndarray:
 
 
 def _run(
-    tables: np.ndarray, frames: np.ndarray, looks: np.ndarray, size: tuple[int, int], inputs: np.ndarray, greys: np.ndarray
+    tables: np.ndarray,
+    frames: np.ndarray,
+    looks: np.ndarray,
+    size: tuple[int, int],
+    inputs: np.ndarray,
+    greys: np.ndarray,
 ) -> None:
     floats = np.zeros(3 * patches.scratch_size(*size), np.float32)
-    _render(tables, np.ascontiguousarray(frames, np.float64), looks, size[0], size[1], _places(size), _noise(), floats, inputs, greys)
+    _render(
+        tables,
+        np.ascontiguousarray(frames, np.float64),
+        looks,
+        size[0],
+        size[1],
+        _places(size),
+        _noise(),
+        floats,
+        inputs,
+        greys,
+    )
 
 
 @inline
@@ -136,7 +159,9 @@ def _exposed(colour: Lanes, grey: Lanes, light: Lanes, noise: Lanes, tone: tuple
 def _relight(patch: Pointer, places: np.ndarray, look: np.void, noise: Pointer) -> None:
     count, tint, slope, shadow = places.shape[1], look["tint"], look["slope"], look["shadow"]
     tone, strength = (look["saturation"], look["curve"], look["exposure"], look["haze"]), look["noise"]
-    speckle = strength * min(abs(tone[0]), 1) * 0.3  # a camera's noise is mostly in brightness, and all of it without colour
+    speckle = (
+        strength * min(abs(tone[0]), 1) * 0.3
+    )  # a camera's noise is mostly in brightness, and all of it without colour
     for n in range(0, count, 8):
         x, y = load(places, n, 8), load(places, count + n, 8)
         shade = _unit((_magnitude(x * shadow[0] + y * shadow[1] - shadow[2]) - shadow[3]) * -shadow[4] + 0.5)
@@ -158,7 +183,9 @@ def _cut(patch: Pointer, width: int, height: int, frame: Pointer) -> None:
     if left > 0 or top > 0 or right < width - 1 or bottom < height - 1:
         for j in range(height):
             for i in range(width):
-                inside = max(min(max(j, top), bottom, height - 1), 0) * width + max(min(max(i, left), right, width - 1), 0)
+                inside = max(min(max(j, top), bottom, height - 1), 0) * width + max(
+                    min(max(i, left), right, width - 1), 0
+                )
                 store(patch, 4 * (j * width + i), load(patch, 4 * inside, 4))
 
 

@@ -31,7 +31,9 @@ def report(model: Model, dataset: Dataset, examples: Examples, trial: Trial | No
             f"Estimate ({how}, {trial.objects:,} objects): AP {precision:.2f}. The default threshold finds "
             f"{recall:.0%}, with {alarms:.2f} false alarms a picture."
         )
-    lines.append(f"What would help most: {_advice(model, counts, backgrounds, float(np.median(examples.sizes)), alarms)}")
+    lines.append(
+        f"What would help most: {_advice(model, counts, backgrounds, float(np.median(examples.sizes)), alarms)}"
+    )
     return "\n".join(lines)
 
 

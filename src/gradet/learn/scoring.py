@@ -66,9 +66,9 @@ def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[f
     """The log-odds of those found among `count` examples. They are changed, since the model knows them as they are."""
     rng, examples, box = plan.rng, plan.examples, 1.5 * np.array(engine.model.cells[0].box)
     size = 2 * math.ceil(0.8 * box[0]), 2 * math.ceil(0.8 * box[1])
-    chosen, mirrored = plan.draw(count, members)
+    drawn = plan.draw(count, members)._replace(quarters=np.zeros(count, int))  # the papers' learners see none
     jitter = Jitter(0.02, 0.1, plan.effort.distortion, 5.0)
-    poses = near(rng, examples, chosen, np.full(count, box[0] / box[1]), jitter, mirrored)
+    poses = near(rng, examples, drawn, np.full(count, box[0] / box[1]), jitter)
     looks = random_looks(rng, count)
     looks["frame"] = -1, -1, 1, 1
     others, places = random_frames(rng, examples, count, size), poses.objects * np.tile(box / size, 2)

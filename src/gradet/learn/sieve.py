@@ -18,20 +18,19 @@ from gradet.learn.plan import Plan, Shape
 from gradet.learn.poses import Jitter, frames_of, near
 from gradet.learn.render import render_greys
 from gradet.learn.windows import WindowTests
-from gradet.model import Cell, Model, Plane, RatioPlane, Stage
+from gradet.model import Cell, Model, RatioPlane, Stage, Test
 
 ARRANGEMENT_SIZE = 4
 MARGIN = 3.0  # pixels of surroundings in a window
 JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, turn=6.0)  # the nearest window is never far off
-STRENGTH = 0.45
+STRENGTH = 0.45  # of the augmentation: these tests ignore most changes of light by themselves
+_ROOT_SHARE = 0.1  # of small windows that a shared root passes; of large ones, its square root
 _CHUNK = 4096
 
+# Each plane costs as much as fifty arrangements, and more than these eight found no more faces.
+_NEIGHBOURS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)
+PLANES = tuple(RatioPlane((1, 1), (1, 1), step, margin=0.85) for step in _NEIGHBOURS)
 
-def both_ways(region: tuple[int, int], x: int, y: int, margin: float) -> list[Plane]:
-    return [RatioPlane(region, region, (x, y), margin), RatioPlane(region, region, (-x, -y), margin)]
-
-
-PLANES = tuple(plane for x, y in ((1, 0), (0, 1), (1, 1), (1, -1)) for plane in both_ways((1, 1), x, y, 0.85))
 
 class Rung(NamedTuple):
     """A stage to learn: its new arrangements, and the share of all windows left after it, small and large."""
@@ -46,9 +45,11 @@ def learn_sieve(plan: Plan) -> Model:
     shapes, ladder = plan.shapes, [Rung(*rung) for rung in plan.effort.ladder]
     if len(shapes) == 1:
         return _model(plan, [_learn_cell(plan, shapes, ladder, None)])
-    root = _learn_cell(plan, shapes, [ladder[0]._replace(strict=0.1, lenient=0.3)], None)
+    root = _learn_cell(plan, shapes, [ladder[0]._replace(strict=_ROOT_SHARE, lenient=_ROOT_SHARE**0.5)], None)
     # The shapes split the candidates that the verifier has time for.
-    shared = [Rung(count, strict / len(shapes) ** 0.5, lenient / len(shapes) ** 0.5) for count, strict, lenient in ladder]
+    shared = [
+        Rung(count, strict / len(shapes) ** 0.5, lenient / len(shapes) ** 0.5) for count, strict, lenient in ladder
+    ]
     return _model(plan, [replace(root, children=tuple(_learn_cell(plan, [shape], shared, root) for shape in shapes))])
 
 
@@ -66,7 +67,9 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
 
     def sampled(frames: np.ndarray, looks: np.ndarray | None = None) -> np.ndarray:
         parts = [np.s_[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK)]
-        greys = (render_greys(examples.tables, frames[p], None if looks is None else looks[p], tests.size) for p in parts)
+        greys = (
+            render_greys(examples.tables, frames[p], None if looks is None else looks[p], tests.size) for p in parts
+        )
         return np.concatenate([tests.packed(part) for part in greys])
 
     def mined(cell: Cell, rate: float) -> Samples:
@@ -80,15 +83,15 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
         boxes = boxes[rng.permutation(len(boxes))[: effort.windows]]
         if len(boxes) < 100:  # the backgrounds are too plain to fool it
             return Samples(sampled(random_frames(rng, examples, effort.windows, tests.size)))
-        boxes[:, 3] *= rng.choice([-1, 1], len(boxes)) if rate == 1 else 1
+        if rate == 1:  # the mirror image of a survivor need not be one
+            boxes[:, 3] *= rng.choice([-1, 1], len(boxes))
         return Samples(sampled(frames_of(boxes, box)))
 
-    frames, looks = map(np.concatenate, zip(*(_object_windows(plan, s, len(shapes), tests.size) for s in shapes), strict=True))
-    objects = Samples(sampled(frames, looks))
+    objects = Samples(np.vstack([sampled(*_object_windows(plan, shape, len(shapes), tests.size)) for shape in shapes]))
     label = int(np.bincount(examples.labels[shapes[0].members]).argmax())
-    cell = Cell(window, box, (Stage.of([[(0, 0, 0, False)]], 0),), label=label)
+    cell = Cell(window, box, (Stage.of([[Test(0, 0, 0)]], 0),), label=label)  # passes everything
     # A fair sample of the windows that reach this cell tells what share each threshold lets through.
-    census, reaching = mined(cell, 1.0), 0.1 if parent else 1.0
+    census, reaching = mined(cell, 1.0), _ROOT_SHARE if parent else 1.0
     background, stages = census, []
     strict = lenient = np.ones(len(census), bool)
     chosen, weights = np.zeros((0, ARRANGEMENT_SIZE), int), np.zeros(0, int)
@@ -107,13 +110,15 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
         high = _threshold(census.counts[strict], rung.strict / reaching * len(census), objects.counts)
         low = min(_threshold(census.counts[lenient], rung.lenient / reaching**0.5 * len(census), objects.counts), high)
         strict, lenient = strict & (census.counts >= high), lenient & (census.counts >= low)
-        stages.append(Stage.of(numbered[chosen[start:]], high, weights[start:], index > 0, (high - low) / LENIENT_OCTAVES))
+        stages.append(
+            Stage.of(
+                numbered[chosen[start:]].tolist(), high, weights[start:], index > 0, (high - low) / LENIENT_OCTAVES
+            )
+        )
         cell = replace(cell, stages=tuple(stages), calibration=fit_log_odds(objects.counts, background.counts))
-        if DEBUG and index==len(ladder)-1: print("strict",(objects.counts>=high).sum()/effort.windows,"lenient",(objects.counts>=low).sum()/effort.windows,round(cell.calibration[0],2),end=" ")
         objects.keep(objects.counts >= low)
     return cell
 
-DEBUG=False
 
 def _threshold(background: np.ndarray, passing: float, objects: np.ndarray) -> int:
     """The count that about `passing` of the background reach, but never one that most objects miss."""
@@ -131,7 +136,9 @@ def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]
     scale = np.divide(shape.box, size)
     looks["frame"] *= np.tile(scale * 1.5, 2)
     looks["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does
-    change_surroundings(rng, looks, others, poses.objects * np.tile(scale, 2), plan.effort.swapped, plan.effort.hidden / 2)
+    change_surroundings(
+        rng, looks, others, poses.objects * np.tile(scale, 2), plan.effort.swapped, plan.effort.hidden / 2
+    )
     return frames_of(poses.boxes, shape.box), looks
 
 

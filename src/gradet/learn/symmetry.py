@@ -62,10 +62,10 @@ def _may_turn(own: np.ndarray, others: np.ndarray) -> bool:
     """Only if turned examples resemble the rest about as much as upright ones do."""
     turned = [np.rot90(own, quarters, (1, 2)) for quarters in (1, 2, 3)]
     upright, elsewise = _likeness(own, own, same=True).mean(), np.mean([_likeness(t, own, same=True) for t in turned])
-    if DEBUG: print(round(upright,2),round(elsewise,2),end='; ')
-    return bool(upright < 0.95 and elsewise > max(0.87 * upright, 0.7)) and not any(_confusing(t, own, others) for t in turned)
+    return bool(upright < 0.95 and elsewise > max(0.87 * upright, 0.7)) and not any(
+        _confusing(t, own, others) for t in turned
+    )
 
-DEBUG=False
 
 def _opposites(examples: Examples) -> np.ndarray | None:
     """Pair each keypoint with the one whose mean place is its mirror image."""

@@ -20,6 +20,9 @@ from gradet.model import Model, Verifier
 TILT = 22.5
 _TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the next one is trained
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
+_SECOND_LOOK = -3.0  # and above which a candidate is worth looking at again
+_SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
+_CALIBRATION = 1.5, -2.0  # training shows far more objects than scenes do, and harder ones
 
 
 def _layers(*layers: tuple[int, int, int]) -> tuple[Convolution, ...]:
@@ -45,7 +48,7 @@ def learn_verified(examples: Examples, rng: np.random.Generator, progress: Progr
     plan = make_plan(examples, rng, progress)
     model = replace(learn_sieve(plan), tilt=TILT)
     for design in DESIGNS[: plan.effort.nets]:
-        model = _add_verifier(plan, model, design)
+        model = _add_verifier(plan, model, design._replace(context=design.context * plan.effort.context))
     return _for_use(plan, model)
 
 
@@ -69,20 +72,24 @@ def _add_verifier(plan: Plan, model: Model, design: Design) -> Model:
 def _for_use(plan: Plan, model: Model) -> Model:
     """Set how much each net passes on, and how their verdicts are joined."""
     effort, (first, *later) = plan.effort, model.verifiers
-    model = replace(model, verifiers=(replace(first, memory=effort.memory * SM),))
-    for verifier, share in zip(later, SHARES, strict=False):
-        model = _passing(plan, model, share)
-        model = replace(model, verifiers=(*model.verifiers, replace(verifier, memory=effort.memory, threshold=LAST)))
-    return replace(model, size_prior=_size_prior(plan.examples.sizes), calibration=CALIBRATION)
+    model = replace(model, verifiers=(replace(first, memory=effort.memory * _SIEVE_TRUST),))
+    for verifier in later:
+        model = _passing(plan, model, effort.passed)
+        verifier = replace(verifier, memory=effort.memory, threshold=_SECOND_LOOK)
+        model = replace(model, verifiers=(*model.verifiers, verifier))
+    return replace(model, size_prior=_size_prior(plan.examples), calibration=_CALIBRATION)
 
-SM=.6;SHARES=(0.22,0.2);LAST=-3.;CALIBRATION=(1.5,-2.0)
 
-SP=(1.,1.,.75)
-def _size_prior(sizes: np.ndarray) -> tuple[float, ...]:
+def _size_prior(examples: Examples) -> tuple[float, ...]:
     """Log-odds by octave. Small windows far outnumber small objects, and sizes far from every example are rarer."""
-    octaves, (least, most) = np.arange(7), np.log2(np.array([sizes.min(), sizes.max()]) / STRICT_SIZE)
-    below, above = (least - 0.5 - octaves).clip(0, 2), (octaves - most - 0.5).clip(0, 1) * (len(sizes) < 1000)
-    return tuple((SP[0] * (octaves.clip(0, 2) - 1) - SP[1] * below - SP[2] * above).tolist())
+    octaves = np.arange(7)
+    prior = octaves.clip(0, 2) - 1.0
+    # A crop's size says nothing about the object's in a scene.
+    sizes = examples.sizes[np.isin(examples.sources, [background.source for background in examples.backgrounds])]
+    if len(sizes):
+        least, most = np.log2(np.array([sizes.min(), sizes.max()]) / STRICT_SIZE)
+        prior -= (least - 0.5 - octaves).clip(0, 2) + 0.75 * (octaves - most - 0.5).clip(0, 1)
+    return tuple(prior.tolist())
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:

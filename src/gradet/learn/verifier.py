@@ -22,7 +22,9 @@ from gradet.model.form import PATCH_CHANNELS, POSE_OUTPUTS
 OBJECTS = 12  # in each shard; the rest is background
 _STEPS_AT_ONCE = 16  # drawn together, which spreads NumPy's overhead
 _MAX_POOL = 1_500_000
-RATE, DECAY, POSE_WEIGHT, STRENGTH = 0.025, 0.03, 0.2, 0.9
+RATE, DECAY = 0.025, 0.03  # the rate rises briefly, then falls in a line to zero
+POSE_WEIGHT = 0.2  # against 1 for the classes
+STRENGTH = 0.9  # of the augmentation
 
 
 class Design(NamedTuple):
@@ -59,10 +61,9 @@ class _Pool:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         # The cap keeps an unlabelled object among the backgrounds from being drilled in.
-        ends = (np.minimum(self.chances, 0.3) + FLOOR).cumsum()
+        ends = (np.minimum(self.chances, 0.3) + 0.01).cumsum()
         return ends.searchsorted(rng.random(count) * ends[-1]).clip(max=len(ends) - 1)
 
-FLOOR=0.01
 
 def learn_verifier(
     plan: Plan, design: Design, mine: Callable[[Verifier | None], tuple[np.ndarray, np.ndarray]], what: str
@@ -89,7 +90,9 @@ def learn_verifier(
     def learn(lessons: _Lessons, some: range) -> list[np.ndarray]:
         gradients = net.zero_gradients()
         for shard in some:
-            activations = net.forward(render_patches(examples.tables, lessons.frames[shard], lessons.looks[shard], patch))
+            activations = net.forward(
+                render_patches(examples.tables, lessons.frames[shard], lessons.looks[shard], patch)
+            )
             error = _error(activations[-1], lessons.targets[shard], classes)
             fooled[shard] = error[OBJECTS:, :classes].max(1)
             net.backward(activations, error * lessons.weights[shard], gradients)
@@ -185,5 +188,9 @@ def _draw(plan: Plan, design: Design, patch: tuple[int, int], pool: _Pool, shard
     if effort.negated:
         negate(looks, rng.random(len(looks)) < effort.negated)
     boxes = shuffled_in(poses.objects, poses.objects[rng.integers(count, size=others)]) / design.context
-    change_surroundings(rng, looks, random_frames(rng, examples, len(frames), patch), boxes, effort.swapped, effort.hidden)
-    return _Lessons(frames.reshape(shards, SHARD, 6), looks.reshape(shards, SHARD), targets, weights, drawn.reshape(shards, -1))
+    change_surroundings(
+        rng, looks, random_frames(rng, examples, len(frames), patch), boxes, effort.swapped, effort.hidden
+    )
+    return _Lessons(
+        frames.reshape(shards, SHARD, 6), looks.reshape(shards, SHARD), targets, weights, drawn.reshape(shards, -1)
+    )

@@ -104,7 +104,7 @@ def _learn_cell(plan: Plan, reference: Reference, tier: Tier, poses: np.ndarray)
 def _maps(plan: Plan, reference: Reference, poses: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
     """Edge maps of examples in random poses of a cell, in random light and surroundings."""
     rng = plan.rng
-    chosen, mirrored = plan.draw(count, reference.members)
+    chosen, mirrored, _ = plan.draw(count, reference.members)
     drawn = np.hstack([rng.uniform(-0.5, 0.5, (count, 2)), rng.uniform(poses[0], poses[1], (count, 3))])
     placements = reference.place(reference.members.searchsorted(chosen), drawn, mirrored)
     # The fewer the examples, the more variety has to be invented.

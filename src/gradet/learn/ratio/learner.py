@@ -96,7 +96,7 @@ def _learn_class(plan: Plan, members: np.ndarray) -> Model:
 def _objects(plan: Plan, reference: Reference, size: tuple[int, int]) -> np.ndarray:
     """Examples as the nearest window of a search would show them, in random light and surroundings."""
     rng = plan.rng
-    chosen, mirrored = plan.draw(WINDOWS, reference.members)
+    chosen, mirrored, _ = plan.draw(WINDOWS, reference.members)
     reach = np.array([0.6, 0.6, 0.11, TILT * reference.roundness, min(1.5 * reference.spread, 0.4) + 0.05])
     placements = reference.place(
         reference.members.searchsorted(chosen), rng.uniform(-reach, reach, (WINDOWS, 5)), mirrored
