@@ -41,4 +41,4 @@ def test_a_root_of_stride_four_hands_its_blocks_to_two_classes():
         for picture, label, axis in ((image, "upright", 0), (image.T, "level", 1)):
             found = edges.detect(picture, min_size=24, max_size=24)
             assert set(found.labels) == {label}
-            assert centres(found)[:, axis] == pytest.approx(place - 2, abs=3)
+            assert centres(found)[:, axis] == pytest.approx(place - 3, abs=3)

@@ -61,7 +61,7 @@ def effort_for(examples: int, classes: int) -> Effort:
         context=between(0.85, 1.0),
         passed=between(0.22, 0.15),
         memory=between(0.5, 0.2),
-        swapped=between(0.6, 0.1),
+        swapped=between(0.3, 0.1),
         hidden=between(0.15, 0.15),
         negated=0.06 * max(1 - 4 * plenty, 0),
         near_misses=3000 * (examples < 1000),
