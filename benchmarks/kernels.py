@@ -62,7 +62,14 @@ def main(folder: Path) -> None:
         return best_seconds(lambda: [job(*items) and None for items in zip(*columns, strict=True)])[0] / len(images)
 
     def line(name: str, seconds: float, work: float, unit: str, limit: float) -> None:
-        row([name, 1e3 * seconds, f"{work / seconds / 1e9:.3g} billion {unit} a second", f"{work / seconds / limit:.0%}"])
+        row(
+            [
+                name,
+                1e3 * seconds,
+                f"{work / seconds / 1e9:.3g} billion {unit} a second",
+                f"{work / seconds / limit:.0%}",
+            ]
+        )
 
     memory = np.zeros(8192 + 64, np.uint8)
     aligned = memory[-memory.ctypes.data % 64 :]

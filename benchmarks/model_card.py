@@ -20,34 +20,35 @@ def grey(image: np.ndarray) -> np.ndarray:
     return np.array(Image.fromarray(image).convert("L"))
 
 
-def pose(box: np.ndarray, points: np.ndarray) -> str | None:
-    """From the labelled eyes: their slope, and their distance, which shrinks as the head turns."""
-    across, down = points[1] - points[0]
-    if np.isnan(across):
-        return None
-    apart = np.hypot(across, down) / (box[3] - box[1])
+def pose(box: np.ndarray, rows: np.ndarray) -> str:
+    """Model-labelled, from YuNet's eyes: their slope, and their distance, which shrinks as the head turns."""
+    shared = overlaps(box[None], np.hstack([rows[:, :2], rows[:, :2] + rows[:, 2:4]]))[0]
+    if shared.max(initial=0) < 0.4:
+        return "Pose: unknown, as YuNet misses them too"
+    box, (across, down) = rows[shared.argmax(), :4], rows[shared.argmax(), 5:]
+    apart = np.hypot(across, down) / box[3]
     if apart < 0.27:
         return "Pose: profile" if apart < 0.15 else "Pose: half turned"
     return "Pose: frontal, tilted over 20°" if abs(np.degrees(np.arctan2(down, across))) > 20 else "Pose: frontal"
 
 
 def main(data: Path) -> None:
-    faces, groups = gradet.load("face"), defaultdict(list)
+    faces, yunet, groups = gradet.load("face"), peers.yunet(data / "peers", eyes=True), defaultdict(list)
     for name, labels in (("FDDB", "fddb-dev/annotations.json"), ("WIDER", "faces-train/scenes/val.json")):
         for image in read_labels(data / labels).images:
             pixels, boxes = image.read(), image.boxes[~image.ignored]
             # A loose overlap, since FDDB's boxes frame the whole head.
             hits = [overlaps(boxes, faces.detect(view).xyxy).max(1, initial=0) > 0.4 for view in (pixels, grey(pixels))]
-            for box, points, *found in zip(boxes, image.keypoints[~image.ignored], *hits, strict=True):
+            rows = yunet(pixels)
+            for box, *found in zip(boxes, *hits, strict=True):
                 size = np.searchsorted([32, 48, 96], np.sqrt((box[2:] - box[:2]).prod()), "right")
                 groups[name, size, f"{name}, {('under 32', '32 to 48', '48 to 96', 'over 96')[size]} px"].append(found)
-                if len(points) and (kind := pose(box, points)):
-                    groups["~", 0, kind].append(found)
+                groups["~", 0, pose(box, rows)].append(found)
     header("Faces", "How many", "Found in colour", "In grey")
     for (*_, title), found in sorted(groups.items()):
         row([title, len(found), *(f"{share:.0%}" for share in np.mean(found, axis=0))])
 
-    yunet, lights = peers.yunet(data / "peers"), defaultdict(list)
+    lights = defaultdict(list)
     for path in find_images(data / "yale-b"):
         if match := re.search(r"A([+-]\d+)E([+-]\d+)", path.name):
             off_axis = np.degrees(np.arccos(np.cos(np.radians([int(match[1]), int(match[2])])).prod()))
