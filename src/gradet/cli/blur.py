@@ -44,13 +44,13 @@ def blur(
     style
         How to cover. `fill` leaves nothing at all.
     margin
-        How much to cover past each side of a box, as a share of the box. Default: 0.35.
+        How much to cover past each side of a box, as a share of the box. Default: 0.3.
     min_size
         The smallest face, in pixels. Larger is faster. Default: 14.
     max_size
         The largest face. Default: the whole picture.
     threshold
-        The lowest score to cover, from 0 to 1. Default: 0.05.
+        The lowest score to cover, from 0 to 1. Default: from 0.02 for small faces to 0.4 for large ones.
     rotation
         Degrees of tilt to search either way. Default: 180.
     """

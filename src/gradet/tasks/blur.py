@@ -27,7 +27,7 @@ from gradet.tasks.tracking import FrameResult, track
 from gradet.tasks.video import check_video_extra, check_video_target, search_frames
 from gradet.tasks.wary import WarySearch
 
-MARGIN = 0.35
+MARGIN = 0.3
 _MAX_GAP, _HOLD = 1.0, 0.5  # seconds
 _DRIFT = 0.6  # more margin for each second since an object was seen
 

@@ -10,16 +10,18 @@ from gradet.detector import Detector
 from gradet.model import Cell, Model
 
 MIN_SIZE = 14.0
-THRESHOLD = 0.05
-_TURNED_ODDS = 4.0  # turned objects are rarer, and there are more places to see one wrongly
-_SIEVE_SLACK = 2.0  # octaves of each stage's leniency
+_LEAST_ODDS = 0.02  # for objects up to the model's usual smallest size
+_TURNED_ODDS = 10.0  # turned objects are rarer, and there are more places to see one wrongly
+_MOST = 0.8  # of the model's threshold: what an upright object of any size is sure to be covered at
+_SIEVE_SLACK = 1.25  # octaves of each stage's leniency
 _VERIFIER_SLACK = 1.5  # log-odds
 
 
 class WarySearch:
     """Two searches: an upright one for small and doubtful objects, and the usual one at every angle.
 
-    The options are those of `Detector.detect`, with other defaults.
+    The options are those of `Detector.detect`, with other defaults. Without a `threshold`, the odds that an object
+    needs grow with its area, since that is what covering a false alarm costs.
     """
 
     def __init__(
@@ -31,23 +33,26 @@ class WarySearch:
         rotation: float = 180,
     ) -> None:
         usual = detector.model.min_size
-        self.detector, self.lenient = detector, Detector(_lenient(detector.model))
-        threshold = min(THRESHOLD, detector.threshold) if threshold is None else threshold
+        self.detector, self.lenient, self.threshold = detector, Detector(_lenient(detector.model)), threshold
         min_size = min(MIN_SIZE, usual, max_size or usual) if min_size is None else min_size
-        self.upright: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold}
+        self.upright: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold or 0}
         self.turned: dict[str, Any] = self.upright | {"rotation": rotation}
-        for options in (self.upright, self.turned):  # a bad option fails once, before any file
-            detector.detect(np.zeros((32, 32), np.uint8), **options)
+        detector.detect(np.zeros((32, 32), np.uint8), **self.turned)  # a bad option fails once, before any file
         self.turned["min_size"] = min(max(min_size, usual), max_size or np.inf)
-        self.turned["threshold"] = threshold * _TURNED_ODDS / (1 + threshold * (_TURNED_ODDS - 1))
 
     def __call__(self, *views: np.ndarray, threads: int | None = 1) -> Detections:
         """The objects in any of these versions of one picture, best first."""
-        parts = [self.lenient.detect(view, threads=threads, **self.upright) for view in views]
-        if self.turned["rotation"]:
-            parts += [self.detector.detect(view, threads=threads, **self.turned) for view in views]
+        parts = [self._likely(self.lenient.detect(view, threads=threads, **self.upright), 1, _MOST) for view in views]
+        for view in views if self.turned["rotation"] else ():
+            parts.append(self._likely(self.detector.detect(view, threads=threads, **self.turned), _TURNED_ODDS, 1))
         rows = sorted((row for part in parts for row in part), key=lambda row: -row.score)
         return _distinct(Detections(*zip(*rows, strict=True))) if rows else parts[0]
+
+    def _likely(self, found: Detections, rarity: float, most: float) -> Detections:
+        if self.threshold is not None:
+            return found
+        odds = rarity * _LEAST_ODDS * (found.xywh[:, 2:].prod(1) / self.detector.model.min_size**2).clip(1)
+        return found[found.scores >= np.minimum(odds / (1 + odds), most * self.detector.threshold)]
 
 
 def _lenient(model: Model) -> Model:
