@@ -43,7 +43,7 @@ def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) ->
 
 
 def defocus(rng: np.random.Generator, looks: np.ndarray, share: float, side: float) -> None:
-    """Leave some objects, whose `side` is this fraction of the patch's, only five to twelve details across."""
+    """Leave some objects, whose `side` is this fraction of the patch's, only five to sixteen details across."""
     chosen = rng.random(len(looks)) < share
     looks["defocus"][chosen] = side / rng.uniform(6, 10, chosen.sum())
     looks["blur"][chosen] = 0.33
