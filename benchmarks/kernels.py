@@ -56,7 +56,7 @@ def main(folder: Path) -> None:
     faces = gradet.load("face")
     engine = Engine(faces.model)
     pyramids = [engine.pyramid(image, scope) for image in images]
-    planned, strict = [engine.tiles(pyramid, scope) for pyramid in pyramids], engine.strict_step(scope)
+    planned, strict = [engine.tiles(pyramid, scope) for pyramid in pyramids], engine.strict_step
 
     def each(job, *columns) -> float:
         return best_seconds(lambda: [job(*items) and None for items in zip(*columns, strict=True)])[0] / len(images)

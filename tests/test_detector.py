@@ -140,7 +140,7 @@ print(len(merge(np.array([[9, 9, 8, 8, 0, 1, 0, 0], [9, 9, 8, 8, 0, 0, 0, 0]], n
     assert not second.stderr
     # The kernel's own file stays as it was: only constants that it imports change.
     columns = tmp_path / "gradet" / "engine" / "candidates.py"
-    columns.write_text(columns.read_text() + "X, LOG_ODDS = LOG_ODDS, X\nWIDTH = ANGLE\n")
+    columns.write_text(columns.read_text() + "WIDTH = ANGLE\n")
     assert run(code, **settings).stdout == "2\n"
     unwritable = run(code, **settings | {"NUMBA_CACHE_DIR": str(columns / "cache")})
     assert unwritable.stdout == "2\n"

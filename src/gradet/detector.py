@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 
 from gradet.detections import Detections
-from gradet.engine.candidates import ANGLE, HEIGHT, KEYPOINTS, LABEL, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.results import results
 from gradet.engine.search import Engine, Scope
 from gradet.engine.threads import cores
 from gradet.errors import GradetError, ModelError
 from gradet.files import StrPath
 from gradet.images import ImageSource, read_image
 from gradet.model import Model, read_model, write_model
+from gradet.model.effort import hastened
 
 Effort = Literal["best", "fast"]
 
@@ -40,16 +41,16 @@ def load(model: StrPath = "face") -> "Detector":
 class Detector:
     """Finds a model's objects in pictures. It is immutable, safe to share between threads, and picklable."""
 
-    __slots__ = ("_engine", "_names")
+    __slots__ = ("_engines", "_names")
 
     def __init__(self, model: Model) -> None:
-        self._engine = Engine(model)
+        self._engines = {"best": Engine(model)}
         self._names = np.array(model.classes)
 
     @property
     def model(self) -> Model:
         """The model as plain data."""
-        return self._engine.model
+        return self._engines["best"].model
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -90,7 +91,7 @@ class Detector:
                 less if the model's examples or the picture are smaller than that.
             max_size: the largest object. By default, one that fills the frame.
             threshold: the lowest score to report, from 0 to 1. By default, the model's own.
-            effort: "fast" doubles the default `min_size`, and gives up sooner on doubtful windows.
+            effort: "fast" makes the default `min_size` half as large again, and gives up sooner on doubtful windows.
             rotation: how many degrees either way, up to 180, an object may be turned.
             threads: how many threads a large picture may use. By default, one for each core.
         """
@@ -99,38 +100,34 @@ class Detector:
         _check("threshold", threshold, 0, 1)
         _check("rotation", rotation, 0, 180)
         _check("threads", threads, 1, math.inf, Integral)
-        if effort not in ("best", "fast"):
-            raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
-        pixels = read_image(image)
+        engine, pixels = self.engine(effort), read_image(image)
         height, width = pixels.shape[:2]
         scope, threads = self.scope(width, height, min_size, max_size, effort, rotation), threads or cores()
 
-        found = self._engine.search(self._engine.pyramid(pixels, scope, threads), scope, threads)
+        found = engine.search(engine.pyramid(pixels, scope, threads), scope, threads)
 
-        slope, intercept = self.model.calibration
-        scores = (0.5 + 0.5 * np.tanh(found[:, LOG_ODDS] * (slope / 2) + np.float64(intercept / 2))).astype(np.float32)
-        keep = scores >= (self.threshold if threshold is None else threshold)
-        if min_size or max_size:
-            sizes = np.sqrt(found[:, WIDTH] * found[:, HEIGHT])
-            keep &= (sizes >= (min_size or 0) / _SIZE_TOLERANCE) & (sizes <= scope.max_size * _SIZE_TOLERANCE)
-        return self._detections(found[keep], scores[keep], width, height, bool(rotation))
+        sizes = float(min_size or 0) / _SIZE_TOLERANCE, scope.max_size * _SIZE_TOLERANCE
+        least = self.threshold if threshold is None else threshold
+        xyxy, scores, labels, *rest = results(
+            found, engine.model.calibration, least, sizes, (width, height), bool(rotation)
+        )
+        return Detections(xyxy, scores, self._names[labels], *rest)
+
+    def engine(self, effort: Effort) -> Engine:
+        """The compiled model that searches with this effort."""
+        if effort not in ("best", "fast"):
+            raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
+        if effort not in self._engines:
+            self._engines[effort] = Engine(hastened(self.model))
+        return self._engines[effort]
 
     def scope(
         self, width: int, height: int, min_size: float | None, max_size: float | None, effort: Effort, rotation: float
     ) -> Scope:
         """What the engine searches for, given a picture's size and the options of `detect`."""
-        fast, largest = effort == "fast", float(max_size or math.inf)
-        usual = min(self.model.min_size * (1 + fast), 0.6 * math.sqrt(width * height), largest / 2)
-        return Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation or 0), float(fast))
-
-    def _detections(self, found: np.ndarray, scores: np.ndarray, width: int, height: int, turned: bool) -> Detections:
-        centres, halves = found[:, X : Y + 1], found[:, WIDTH : HEIGHT + 1] / 2
-        xyxy = np.concatenate([centres - halves, centres + halves], axis=1)
-        if not turned:  # a turned box cannot be cut to the frame and stay a box
-            xyxy = np.minimum(np.maximum(xyxy, 0), np.array([width, height, width, height], np.float32))
-        keypoints = found[:, KEYPOINTS:].reshape(len(found), len(self.keypoint_names), 2)
-        angles = (found[:, ANGLE] + 180) % 360 - 180 if turned else None
-        return Detections(xyxy, scores, self._names[found[:, LABEL].astype(np.intp)], keypoints, angles)
+        largest = float(max_size or math.inf)
+        usual = min(self.engine(effort).model.min_size, 0.6 * math.sqrt(width * height), largest / 2)
+        return Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation or 0))
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Detector, (self.model,)

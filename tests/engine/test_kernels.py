@@ -15,6 +15,7 @@ from gradet.engine.lanes import pointer
 from gradet.engine.merge import merge
 from gradet.engine.program import GATHER_COST, compile_sieve
 from gradet.engine.pyramid import COLOUR, GREY, Pyramid
+from gradet.engine.results import results
 from gradet.engine.scan import scan
 from gradet.engine.tiles import plan_tiles
 from gradet.engine.verifier import compile_verifier, verify
@@ -197,3 +198,23 @@ def test_merge(seed, count, limits):
     rows[:, LABEL] //= 1
     rows = rows.astype(np.float32)
     assert merge(rows, -2, *limits) == pytest.approx(twins.merge(rows, -2, *limits), abs=1e-3)
+
+
+@given(seeds, st.booleans())
+def test_results(seed, turned):
+    rng = np.random.default_rng(seed)
+    rows = rng.uniform([0, 0, 5, 5, -400, -4, 0, 0, 0, 0], [99, 79, 60, 60, 400, 4, 1, 0, 99, 99], (40, 10))
+    rows = rows.astype(np.float32)
+    rows[:, LABEL] = rng.integers(3, size=40)
+    scores, sizes = 1 / (1 + np.exp(1 - 2 * rows[:, LOG_ODDS])), np.sqrt(rows[:, WIDTH] * rows[:, HEIGHT])
+    boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
+    angles = (rows[:, ANGLE] + 180) % 360 - 180
+    expected = (
+        boxes if turned else boxes.clip(0, [100, 80] * 2),
+        scores,
+        rows[:, LABEL],
+        rows[:, None, 8:],
+        angles * turned,
+    )
+    for column, wanted in zip(results(rows, (2, -1), 0.3, (15.0, 45.0), (100, 80), turned), expected, strict=True):
+        assert column == pytest.approx(wanted[(scores >= 0.3) & (sizes >= 15) & (sizes <= 45)], abs=1e-3)

@@ -43,7 +43,7 @@ def test_the_counts_pass_the_very_windows_that_the_engine_passes(seed, astronaut
         engine.pyramid(image, scope),
         np.tile(rng.uniform(-5, 140, 2), 2) + np.repeat([0, rng.uniform(20, 90)], 2),
     )
-    rows = scan(engine.program, pyramid, engine.tiles(pyramid, scope), engine.strict_step(scope), maxima=False)
+    rows = scan(engine.program, pyramid, engine.tiles(pyramid, scope), engine.strict_step, maxima=False)
     boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
     near = overlaps(boxes, box[None])[:, 0] >= OVERLAP
     groups = list(windows_around(engine, pyramid, scope, box))

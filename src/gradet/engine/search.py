@@ -24,12 +24,11 @@ _ONE_OBJECT, _PART = 0.3, 0.75
 
 
 class Scope(NamedTuple):
-    """What to search for. `strictness` takes that many octaves of leniency from the sieve."""
+    """What to search for."""
 
     min_size: float
     max_size: float = math.inf
     rotation: float = 0.0
-    strictness: float = 0.0
 
 
 class Engine:
@@ -39,15 +38,13 @@ class Engine:
         self.model = model
         self.program = compile_sieve(model)
         self.nets = [compile_verifier(verifier, len(model.classes)) for verifier in model.verifiers]
+        self.strict_step = STRICT_SIZE / model.object_size
         log_areas = 2 * (math.log2(STRICT_SIZE) + np.arange(len(model.size_prior)))
         self._size_prior = log_areas, np.array(model.size_prior, float)
 
     def first_step(self, scope: Scope) -> float:
         """Image pixels for each pixel of the finest level, which covers sizes from just under the smallest."""
         return scope.min_size * 2 ** (0.25 / self.model.levels_per_octave) / self.model.object_size
-
-    def strict_step(self, scope: Scope) -> float:
-        return STRICT_SIZE * 2**scope.strictness / self.model.object_size
 
     def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1) -> Pyramid:
         return Pyramid(image, self.first_step(scope) < 1.6, threads)
@@ -76,13 +73,15 @@ class Engine:
         Jobs do not depend on `threads`, and are joined in order, so neither does the result.
         """
         found = self.verified(pyramid, scope, threads, turns)
-        if not self.nets:
-            return merge(found, -math.inf, _ONE_OBJECT, _PART)
-        # A second look, at the corrected box, both sharpens the box and checks the score.
-        first = merge(found, self.model.verifiers[-1].threshold, _ONE_OBJECT)
-        second = self._verify(self.nets[-1]._replace(memory=_FIRST_LOOK), pyramid, first, scope, threads)
-        second[:, LOG_ODDS] += np.interp(np.log2(second[:, WIDTH] * second[:, HEIGHT]), *self._size_prior)
-        return merge(second, -math.inf, _ONE_OBJECT, _PART)
+        floor = self.model.verifiers[-1].threshold if self.nets else -math.inf
+        if self.nets and self.model.second_look:  # it both sharpens the box and checks the score
+            first, floor = merge(found, floor, _ONE_OBJECT), -math.inf
+            found = self._verify(self.nets[-1]._replace(memory=_FIRST_LOOK), pyramid, first, scope, threads)
+        if any(self.model.size_prior):
+            found = found[found[:, LOG_ODDS] >= floor]
+            found[:, LOG_ODDS] += np.interp(np.log2(found[:, WIDTH] * found[:, HEIGHT]), *self._size_prior)
+            floor = -math.inf
+        return merge(found, floor, _ONE_OBJECT, _PART)
 
     def verified(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
         """Every candidate that reaches the last verifier, as it scores and corrects them."""
@@ -94,10 +93,10 @@ class Engine:
 
     def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
         """The sieve's local maxima, as the first verifier, if any, scores and corrects them."""
-        tiles, strict_step = self.tiles(pyramid, scope, turns), self.strict_step(scope)
+        tiles = self.tiles(pyramid, scope, turns)
 
         def job(index: int) -> np.ndarray:
-            found = scan(self.program, pyramid, tiles[index * _TILES_PER_JOB :][:_TILES_PER_JOB], strict_step)
+            found = scan(self.program, pyramid, tiles[index * _TILES_PER_JOB :][:_TILES_PER_JOB], self.strict_step)
             return verify(self.nets[0], pyramid, found, scope.rotation) if self.nets else found
 
         return _joined(in_parallel(job, -(-len(tiles) // _TILES_PER_JOB), threads))

@@ -57,7 +57,7 @@ def measure_work(engine: Engine, image: np.ndarray, scope: Scope) -> Work:
     where = np.zeros([-(-side // square) for side in image.shape[:2]])
     for tile in engine.tiles(pyramid, scope, np.zeros(1)):
         trace[0, sieve.TRACED] = 1
-        candidates.append(scan(program, pyramid, tile[None], engine.strict_step(scope), trace=(numbers, trace.ravel())))
+        candidates.append(scan(program, pyramid, tile[None], engine.strict_step, trace=(numbers, trace.ravel())))
         rows = trace[1 : trace[0, sieve.TRACED]]
         stage, start, filled = rows[:, sieve.STAGE], rows[:, [sieve.START]], rows[:, [sieve.GATHERED]]
         number = start + np.arange(LANES)

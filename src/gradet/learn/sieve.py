@@ -76,7 +76,7 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
         engine = Engine(_model(plan, [replace(parent, children=(cell,)) if parent else cell]))
 
         def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
-            return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step(scope), False)
+            return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step, False)
 
         pixels = max(effort.windows / rate, effort.mined_pixels / 8)
         boxes, _ = mine(rng, examples, find, plan.min_size, pixels, math.ceil(1.5e5 * effort.windows / pixels))

@@ -265,6 +265,7 @@ class Verifier:
 class Model:
     """A sieve (planes and a tree of cells) and the verifiers, if any, that follow it in turn.
 
+    With `second_look`, the last verifier runs again on its own corrected boxes.
     `object_size` is the size in a level of the objects that the level is meant for. Sizes are the square root of a
     box's area. `tilt` is how many degrees an object may lean and still be found upright. The final log-odds
     gain `size_prior`, which has a value for objects of 24, 48, 96 pixels and so on, and then `calibration` is
@@ -278,6 +279,7 @@ class Model:
     object_size: float
     levels_per_octave: int = 3
     verifiers: tuple[Verifier, ...] = ()
+    second_look: bool = False
     keypoint_names: tuple[str, ...] = ()
     tilt: float = 10.0
     size_prior: tuple[float, ...] = (0.0,)
@@ -294,6 +296,7 @@ class Model:
         _parts("a model's planes", self.planes, Plane)
         _parts("a model's cells", self.cells, Cell)
         _parts("a model's verifiers", self.verifiers, Verifier)
+        _require(isinstance(self.second_look, bool), "second_look must be true or false")
         _require(self.cells, "a model needs a cell")
         _number("the number of planes", len(self.planes), 1, MAX_PLANES)
         _number("the object size", self.object_size, 2, MAX_WINDOW)

@@ -1,13 +1,12 @@
 """A search for when a miss costs far more than a false alarm."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gradet.detections import Detections
 from gradet.detector import Detector
-from gradet.model import Cell, Model
+from gradet.model.effort import stricter
 
 MIN_SIZE = 14.0
 _LEAST_ODDS = 0.02  # for objects up to the model's usual smallest size
@@ -33,7 +32,11 @@ class WarySearch:
         rotation: float = 180,
     ) -> None:
         usual = detector.model.min_size
-        self.detector, self.lenient, self.threshold = detector, Detector(_lenient(detector.model)), threshold
+        self.detector, self.lenient, self.threshold = (
+            detector,
+            Detector(stricter(detector.model, -_SIEVE_SLACK, -_VERIFIER_SLACK)),
+            threshold,
+        )
         min_size = min(MIN_SIZE, usual, max_size or usual) if min_size is None else min_size
         self.upright: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold or 0}
         self.turned: dict[str, Any] = self.upright | {"rotation": rotation}
@@ -53,15 +56,6 @@ class WarySearch:
             return found
         odds = rarity * _LEAST_ODDS * (found.xywh[:, 2:].prod(1) / self.detector.model.min_size**2).clip(1)
         return found[found.scores >= np.minimum(odds / (1 + odds), most * self.detector.threshold)]
-
-
-def _lenient(model: Model) -> Model:
-    def eased(cell: Cell) -> Cell:
-        stages = (replace(s, threshold=s.threshold - round(s.leniency * _SIEVE_SLACK)) for s in cell.stages)
-        return replace(cell, stages=tuple(stages), children=tuple(map(eased, cell.children)))
-
-    verifiers = (replace(net, threshold=net.threshold - _VERIFIER_SLACK) for net in model.verifiers)
-    return replace(model, cells=tuple(map(eased, model.cells)), verifiers=tuple(verifiers))
 
 
 def _distinct(found: Detections) -> Detections:

@@ -116,7 +116,7 @@ def _false_alarms(plan: Plan, model: Model, box: tuple[float, float]) -> np.ndar
     engine = Engine(model)
 
     def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
-        return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step(scope))
+        return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step)
 
     boxes, log_odds = mine(plan.rng, plan.examples, find, FULL_DETAIL * OBJECT_SIZE, MINED_PIXELS, 2000)
     return frames_of(boxes[np.argsort(-log_odds, kind="stable")[:WINDOWS]], box)

@@ -63,7 +63,7 @@ def windows_around(engine: Engine, pyramid: Pyramid, scope: Scope, box: np.ndarr
         frame, (left, top) = (*middle.tolist(), step, step, 0.0), (corner - tests.border).tolist()
         _level(pyramid.table, frame, left, top, grey, np.zeros(levels.scratch_size(tests.size[0]), np.int32))
         bits = tests(grey[None, :, :-16])[0]
-        octaves = min(max(math.log2(step / engine.strict_step(scope)), 0), LENIENT_OCTAVES)
+        octaves = min(max(math.log2(step / engine.strict_step), 0), LENIENT_OCTAVES)
         for chain, anchors, boxes in near:
             counts: list[np.ndarray] = []
             for cell in reversed(chain):

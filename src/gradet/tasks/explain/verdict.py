@@ -55,14 +55,15 @@ class Trace:
         self.found = detector.detect(pixels, **options)
         sizes, effort = (options.get("min_size"), options.get("max_size")), options.get("effort", "best")
         self.scope = detector.scope(pixels.shape[1], pixels.shape[0], *sizes, effort, 0)
-        self.engine, model = Engine(detector.model), detector.model
+        self.engine = detector.engine(effort)
+        model = self.engine.model
         self.pyramid = self.engine.pyramid(pixels, self.scope)
         self.work = measure_work(self.engine, pixels, self.scope)
         shortened = (replace(model, verifiers=model.verifiers[: n + 1]) for n in range(len(model.verifiers)))
         self.verified = [Engine(each).verified(self.pyramid, self.scope) for each in shortened]
 
     def verdict(self, box: np.ndarray) -> Verdict:
-        model, threshold = self.detector.model, self.options.get("threshold")
+        model, threshold = self.engine.model, self.options.get("threshold")
         window, steps = _furthest(model, list(windows_around(self.engine, self.pyramid, self.scope, box)))
         peaks = int(_near(_boxes(self.work.candidates), box).sum())
         later = [Step("local maximum", "number of peaks", peaks, 1)]
