@@ -64,7 +64,7 @@ def main() -> None:
         scratch = Path(name)
         row(tracked(faces, scratch), "video.jpg")
         tilted(150).crop((0, 0, 512, 340)).save(photo := scratch / "tilted.png")
-        screenshot(gradet.explain(faces, photo, FACE), 960, scratch).save(HERE / "explain.jpg", quality=85)
+        screenshot(gradet.explain(faces, photo, FACE), 1030, scratch).save(HERE / "explain.jpg", quality=85)
         template = screenshot(gradet.explain(gradet.load("face-ratio")), 1300, scratch)
         template.crop((0, 350, 1000, 1230)).quantize(128).save(HERE / "explain-model.png")
 

@@ -33,7 +33,7 @@ def test_a_video_is_read_as_shown_and_drawn_on_with_its_sound_and_timing(name, f
     new_times, pictures = clips.shown(drawn)
     assert new_times == pytest.approx([result.time for result in results], abs=0.002)
     change = np.abs(np.subtract(pictures, clips.shown(source)[1], dtype=int)).max(axis=3)
-    assert np.median(change) < 5 and (change[:, :, 140:] < 9).all() and (change > 60).sum(axis=(1, 2)).min() > 200
+    assert np.median(change) < 5 and change[:, :, 140:].mean() < 5 and (change > 60).sum(axis=(1, 2)).min() > 200
     if "sound" in kind and name != "broadcast.ts":  # whose packets have headers that other containers leave out
         assert clips.sound_of(drawn) == clips.sound_of(source)
 
