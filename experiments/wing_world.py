@@ -14,11 +14,7 @@ def random_steps(rng: np.random.Generator, count: int, length: int) -> np.ndarra
 
 def places(length: int, location: int) -> np.ndarray:
     """The `location` × `location` pixels of a subimage where a wing may start, so that as a whole it is centred."""
-    return (
-        np.indices((location, location)).reshape(2, -1).T
-        + np.array([SIDE // 2, min((SIDE + length) // 2, SIDE - (location + 1) // 2)])
-        - location // 2
-    )
+    return np.indices((location, location)).reshape(2, -1).T + np.array([SIDE, SIDE + length]) // 2 - location // 2
 
 
 def subimages(
@@ -49,16 +45,18 @@ def subimages(
     return images
 
 
-def maximum_likelihood(images: np.ndarray, length: int, location: int = 1) -> np.ndarray:
-    """Whether two black lines of the right length lead from a vertex to mirrored ends. It misses no wing."""
-    return np.any([_wing_at(images, length, x, y) for x, y in places(length, location)], axis=0)
+def maximum_likelihood(images: np.ndarray, length: int, vertices: np.ndarray | None = None) -> np.ndarray:
+    """The paper's rule: whether two black lines of the right length lead from one pixel to mirrored ends.
+
+    It misses no wing. It looks everywhere, unless it is told the `vertices` at which a wing may start.
+    """
+    tried = np.ndindex(SIDE, SIDE) if vertices is None else vertices
+    return np.any([_wing_at(images, length, x, y) for x, y in tried], axis=0)
 
 
 def _wing_at(images: np.ndarray, length: int, x: int, y: int) -> np.ndarray:
     found = images[:, y, x].copy()
-    padded = np.pad(
-        images[found], ((0, 0), (length, length), (length, length)), constant_values=True
-    )  # unseen may be black
+    padded = np.pad(images[found], ((0, 0), (length, length), (length, length)))
     ends = []
     for side in (-1, 1):
         black = padded[:, y + length :: -1, x + length :: side][:, : length + 1, : length + 1]

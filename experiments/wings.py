@@ -1,6 +1,5 @@
 """Fleuret and Geman's section 7: wings among lines, by arrangements, nearest neighbours and maximum likelihood."""
 
-from itertools import product
 from typing import NamedTuple
 
 import common
@@ -8,24 +7,25 @@ import numpy as np
 import wing_world
 from matplotlib.figure import Figure
 
-from gradet.learn.graded.decomposable import learn_families
+from gradet.learn.graded.decomposable import RHO, learn_families
 
 COUNTS = 1000, 5000, 10_000  # of wings, and of clutter: to learn from, to choose settings on, and to measure on
-N, LARGEST = 2000, 5
+LENGTH = 7  # steps in a line: the most at which every wing fits in a subimage
+LARGEST = 5
 OUTLIERS = 0.05  # a wing of straight lines has no diagonal edge, so no arrangement covers it
-COMMON, RHOS = (60, 90, 120), (0.01, 0.1)
+BUDGETS = (100, 100), (150, 150), (60, 1000), (100, 400), (150, 400)  # elementary tests, and n for the other sizes
 NEIGHBOURS = 5, 25
 
 
 class World(NamedTuple):
-    """The density of lines is set so that maximum likelihood errs 2%."""
+    """The density of lines is set so that the paper's rule errs 2%: either searching, or told where the vertex is."""
 
-    length: int
+    name: str
     location: int
     density: float
 
 
-WORLDS = World(7, 1, 0.0385), World(24, 1, 0.0073), World(24, 2, 0.005)
+WORLDS = World("Centred", 1, 0.0125), World("Vertex in 2×2", 2, 0.0125), World("Dense", 1, 0.038)
 Pair = list[np.ndarray]  # something of the wings, and of the clutter, with one column for each image
 
 
@@ -34,25 +34,23 @@ def main() -> None:
     rng, figure = np.random.default_rng(given.seed), Figure((7.2, 2.6), dpi=100, layout="constrained")
     for world, part in zip(WORLDS, figure.subfigures(1, len(WORLDS)), strict=True):
         images = [
-            [
-                wing_world.subimages(rng, n, world.length, world.density, wings, world.location)
-                for wings in (True, False)
-            ]
+            [wing_world.subimages(rng, n, LENGTH, world.density, wings, world.location) for wings in (True, False)]
             for n in COUNTS
         ]
         tests = [[wing_world.diagonal_tests(some) for some in pair] for pair in images]
         pixels = [[some.reshape(len(some), -1).T for some in pair] for pair in images]
-        hit, alarm = (wing_world.maximum_likelihood(some, world.length, world.location).mean() for some in images[2])
-        name = f"{world.length} steps, vertex in {world.location}×{world.location}"
-        print(f"{name}, clutter {images[2][1].mean():.0%} black. α + β:\n  maximum likelihood {1 - hit + alarm:.3f}")
-        print("  arrangements {:.3f}, from {} tests at ρ = {}".format(*by_arrangements(rng, *tests)))
+        print(f"{world.name}: in clutter, {images[2][1].mean():.0%} of pixels and {tests[2][1].mean():.0%} of tests")
+        for how, vertices in (("searching", None), ("told the vertex", wing_world.places(LENGTH, world.location))):
+            hit, alarm = (wing_world.maximum_likelihood(some, LENGTH, vertices).mean() for some in images[2])
+            print(f"  α + β of the paper's rule, {how} {1 - hit + alarm:.4f}")
+        print("  arrangements {:.3f}, from {} tests with n = {}".format(*by_arrangements(rng, *tests)))
         for what, pairs in (("pixels", pixels), ("diagonal tests", tests)):
             print(
                 "  by {}: the nearest neighbour {:.3f}, a vote of neighbours {:.3f}".format(
                     what, *by_neighbours(*pairs)
                 )
             )
-        part.suptitle(name, fontsize=10)
+        part.suptitle(world.name, fontsize=10)
         for row, axes, what in zip(images[0], part.subplots(2, 2), ("wings", "clutter"), strict=True):
             for image, one in zip(row, axes, strict=False):
                 one.imshow(image, "Greys")
@@ -77,17 +75,17 @@ def best_thresholds(counts: Pair) -> np.ndarray:
     return thresholds
 
 
-def by_arrangements(rng: np.random.Generator, training: Pair, tuning: Pair, test: Pair) -> tuple[float, int, float]:
-    """α + β, and the number of elementary tests and the ρ that were chosen. It learns from wings alone."""
+def by_arrangements(rng: np.random.Generator, training: Pair, tuning: Pair, test: Pair) -> tuple[float, int, int]:
+    """α + β, and the number of elementary tests and the n that were chosen. It learns from wings alone."""
     wings, learned = training[0], []
-    for count, rho in product(COMMON, RHOS):
+    for count, n in BUDGETS:
         used = np.argsort(-wings.mean(1), kind="stable")[:count]
-        families = learn_families(rng, wings[used], wing_world.supports()[used], N, rho, LARGEST, OUTLIERS)
+        families = learn_families(rng, wings[used], wing_world.supports()[used], n, RHO, LARGEST, OUTLIERS)
         seen, unseen = (
             [np.array([one.present(some[used]) for one in families]) for some in pair] for pair in (tuning, test)
         )
         thresholds = best_thresholds(seen)
-        learned.append((error(seen, thresholds), error(unseen, thresholds), count, rho))
+        learned.append((error(seen, thresholds), error(unseen, thresholds), count, n))
     return min(learned, key=lambda row: row[0])[1:]
 
 

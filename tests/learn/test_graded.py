@@ -119,9 +119,14 @@ def test_floating_brings_tests_to_a_probability_of_one_half(density, floating):
 def test_maximum_likelihood_finds_every_wing_and_needs_symmetry():
     rng = np.random.default_rng(0)
     wings = wing_world.subimages(rng, 200, 7, 0, wings=True)
+    centre, moved = wing_world.places(7, 1), np.roll(wings, 2, axis=1)
     assert wings.sum((1, 2)).max() == 15
     assert wing_world.maximum_likelihood(wings, 7).all()
-    assert not wing_world.maximum_likelihood(wing_world.subimages(rng, 200, 7, 0.005, wings=False), 7).any()
+    assert not wing_world.maximum_likelihood(wing_world.subimages(rng, 200, 7, 0.005, wings=False), 7, centre).any()
+    assert wing_world.maximum_likelihood(wings, 7, centre).all()
+    assert wing_world.maximum_likelihood(moved, 7).all()
+    assert not wing_world.maximum_likelihood(moved, 7, centre).any()
+    assert wing_world.maximum_likelihood(wing_world.subimages(rng, 200, 7, 0, wings=True, location=2), 7).all()
     lopsided = np.zeros((1, 16, 16), bool)
     lopsided[0, 11 - np.arange(8), 8 + np.arange(8)] = lopsided[0, 11, 1:8] = True
     assert not wing_world.maximum_likelihood(lopsided, 7)[0]
