@@ -34,6 +34,7 @@ class Effort(NamedTuple):
     patches: int  # that each trains on
     context: float  # a factor on their context: few examples show too few surroundings to learn from
     passed: float  # share of its false alarms that each net passes on
+    prior: float  # how far to rely on sizes; a well-taught net needs no such help
     memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
@@ -60,7 +61,8 @@ def effort_for(examples: int, classes: int) -> Effort:
         nets=2 if examples < 1000 else 3,
         patches=int(between(50_000, 4.5e6)),
         context=between(0.85, 1.0),
-        passed=between(0.22, 0.15),
+        passed=between(0.22, 0.11),
+        prior=1 - plenty,
         memory=between(0.5, 0.2),
         swapped=between(0.3, 0.1),
         hidden=between(0.15, 0.22),

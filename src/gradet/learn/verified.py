@@ -20,7 +20,7 @@ from gradet.model import Model, Verifier
 TILT = 22.5
 _TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the next one is trained
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
-_SECOND_LOOK = -3.0  # and above which a candidate is worth looking at again
+_SECOND_LOOK = -2.5  # and above which a candidate is worth looking at again
 _SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
 _CALIBRATION = 1.5, -2.0  # training shows far more objects than scenes do, and harder ones
 
@@ -77,10 +77,10 @@ def _for_use(plan: Plan, model: Model) -> Model:
         model = _passing(plan, model, effort.passed)
         verifier = replace(verifier, memory=effort.memory, threshold=_SECOND_LOOK)
         model = replace(model, verifiers=(*model.verifiers, verifier))
-    return replace(model, second_look=True, size_prior=_size_prior(plan.examples), calibration=_CALIBRATION)
+    return replace(model, second_look=True, size_prior=_size_prior(plan.examples, effort.prior), calibration=_CALIBRATION)
 
 
-def _size_prior(examples: Examples) -> tuple[float, ...]:
+def _size_prior(examples: Examples, weight: float) -> tuple[float, ...]:
     """Log-odds by octave. Small windows far outnumber small objects, and sizes far from every example are rarer."""
     octaves = np.arange(7)
     prior = octaves.clip(0, 2) - 1.0
@@ -89,7 +89,7 @@ def _size_prior(examples: Examples) -> tuple[float, ...]:
     if len(sizes):
         least, most = np.log2(np.array([sizes.min(), sizes.max()]) / STRICT_SIZE)
         prior -= (least - 0.5 - octaves).clip(0, 2) + 0.75 * (octaves - most - 0.5).clip(0, 1)
-    return tuple(prior.tolist())
+    return tuple((weight * prior).tolist())
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
