@@ -15,7 +15,7 @@ from gradet.errors import GradetError, ModelError
 from gradet.files import StrPath
 from gradet.images import ImageSource, read_image
 from gradet.model import Model, read_model, write_model
-from gradet.model.effort import hastened
+from gradet.model.effort import for_many_turns, hastened
 
 Effort = Literal["best", "fast"]
 
@@ -44,13 +44,13 @@ class Detector:
     __slots__ = ("_engines", "_names")
 
     def __init__(self, model: Model) -> None:
-        self._engines = {"best": Engine(model)}
+        self._engines = {("best", False): Engine(model)}
         self._names = np.array(model.classes)
 
     @property
     def model(self) -> Model:
         """The model as plain data."""
-        return self._engines["best"].model
+        return self._engines["best", False].model
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -100,7 +100,7 @@ class Detector:
         _check("threshold", threshold, 0, 1)
         _check("rotation", rotation, 0, 180)
         _check("threads", threads, 1, math.inf, Integral)
-        engine, pixels = self.engine(effort), read_image(image)
+        engine, pixels = self.engine(effort, rotation or 0), read_image(image)
         height, width = pixels.shape[:2]
         scope, threads = self.scope(width, height, min_size, max_size, effort, rotation), threads or cores()
 
@@ -113,13 +113,15 @@ class Detector:
         )
         return Detections(xyxy, scores, self._names[labels], *rest)
 
-    def engine(self, effort: Effort) -> Engine:
-        """The compiled model that searches with this effort."""
+    def engine(self, effort: Effort, rotation: float = 0) -> Engine:
+        """The compiled model that searches with these options."""
         if effort not in ("best", "fast"):
             raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
-        if effort not in self._engines:
-            self._engines[effort] = Engine(hastened(self.model))
-        return self._engines[effort]
+        many_turns = rotation > 3 * self.model.tilt
+        if (effort, many_turns) not in self._engines:
+            model = hastened(self.model) if effort == "fast" else self.model
+            self._engines[effort, many_turns] = Engine(for_many_turns(model) if many_turns else model)
+        return self._engines[effort, many_turns]
 
     def scope(
         self, width: int, height: int, min_size: float | None, max_size: float | None, effort: Effort, rotation: float

@@ -77,7 +77,9 @@ def _for_use(plan: Plan, model: Model) -> Model:
         model = _passing(plan, model, effort.passed)
         verifier = replace(verifier, memory=effort.memory, threshold=_SECOND_LOOK)
         model = replace(model, verifiers=(*model.verifiers, verifier))
-    return replace(model, second_look=True, size_prior=_size_prior(plan.examples, effort.prior), calibration=_CALIBRATION)
+    return replace(
+        model, second_look=True, size_prior=_size_prior(plan.examples, effort.prior), calibration=_CALIBRATION
+    )
 
 
 def _size_prior(examples: Examples, weight: float) -> tuple[float, ...]:

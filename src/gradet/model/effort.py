@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from gradet.model.form import Cell, Model
 
-FAST = (1.5, 1.5, 0.5)
-
 
 def stricter(model: Model, octaves: float, log_odds: float) -> Model:
     """Raise each stage's threshold by so many octaves of its leniency, and each verifier's. Negative amounts ease."""
@@ -18,7 +16,12 @@ def stricter(model: Model, octaves: float, log_odds: float) -> Model:
     return replace(model, cells=tuple(map(changed, model.cells)), verifiers=tuple(verifiers))
 
 
+def for_many_turns(model: Model) -> Model:
+    """A search at many angles tests several times as many windows for the same objects, so each must show more."""
+    return stricter(model, 0.5, 0.3)
+
+
 def hastened(model: Model) -> Model:
     """The model that effort="fast" runs: larger objects only, fewer doubtful windows, and the two cheapest nets."""
-    model = stricter(model, FAST[1], FAST[2])
-    return replace(model, min_size=FAST[0] * model.min_size, verifiers=model.verifiers[:2], second_look=False)
+    model = stricter(model, 1.5, 0.5)
+    return replace(model, min_size=1.5 * model.min_size, verifiers=model.verifiers[:2], second_look=False)
