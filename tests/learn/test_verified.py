@@ -121,8 +121,22 @@ def test_an_unusable_box_is_named_and_skipped(tmp_path, hasty, caplog):
 
 
 def test_enough_examples_are_cross_validated(tmp_path, hasty):
-    detector = gradet.train(labels(tmp_path, ["left"], 30))
-    assert "3-fold cross-validation, 30 objects" in detector.report
+    path = labels(tmp_path, ["left"], 31)
+    coco = json.loads(path.read_text())
+    coco["categories"].append({"id": 9, "name": "mistyped", "keypoints": ["tip"]})
+    coco["annotations"][0]["category_id"] = 9
+    path.write_text(json.dumps(coco))
+    assert "3-fold cross-validation, 30 objects" in gradet.train(path).report
+
+
+def test_a_labelled_picture_is_never_taken_as_empty(tmp_path, hasty, caplog):
+    assert "Background: 2 pictures" in gradet.train(labels(tmp_path, ["left"], 2), backgrounds=tmp_path).report
+    assert "2 of the backgrounds have labels" in caplog.text
+
+
+def test_max_size_holds_for_every_shape(three_classes):
+    picture, ((*_, width, height),) = scene(np.random.default_rng(2), data.coffee(), ["left"])
+    assert "left" in three_classes.detect(picture, max_size=np.sqrt(width * height)).labels
 
 
 def test_what_cannot_be_learned_from_is_refused(tmp_path):

@@ -80,6 +80,14 @@ def test_any_wrong_value_is_refused_or_harmless(saved, value):
     assert refused > len(places) / 2
 
 
+def test_phases_cannot_carry_a_cell_out_of_its_tile():
+    cell = Cell((8, 8), (6, 6), (STAGE,), stride=2)
+    for depth in range(40):
+        cell = replace(cell, children=(cell,), phase=(1 - depth % 2,) * 2)
+    with pytest.raises(gradet.ModelError, match="phases"):
+        gradet.Detector(replace(MODEL, cells=(cell,)))
+
+
 def test_foreign_and_newer_files_are_told_apart(saved, tmp_path):
     safetensors.numpy.save_file({"weights": np.zeros(3)}, tmp_path / "other.safetensors")
     (tmp_path / "cascade.xml").write_text("<opencv_storage/>")

@@ -83,7 +83,7 @@ def sample(
             above, fraction = clamped(u * (-across * sin) + (y * scale - 0.5 + v * cos), rows)
             store(downward, j * width + i, fraction)
             store(indices, j * width + i, above * columns + left)
-    if channels == 4:
+    if octave:
         colour = view(row[COLOUR], np.uint16)
         for n in range(count):
             upper = convert(load(colour, 4 * indices[n], 8), np.float32)

@@ -22,6 +22,7 @@ PARENT, FIRST_STAGE, END_STAGE, ANCHOR_X, ANCHOR_Y, STRIDE, LEAF, CELL, COST = r
 CODE, GATHERED_CODE, GROUPS, TESTS, BITS, CUMULATIVE, BIAS, THRESHOLD, LENIENCY = range(9)
 FIRST_NODE, END_NODE, FIRST_WORD, WORDS, GATHER_COST = range(5)  # columns of `tiers`
 BOX_WIDTH, BOX_HEIGHT, SHIFT_X, SHIFT_Y, TILT, SLOPE, INTERCEPT, CLASS = range(8)  # columns of `cells`
+MAX_DRIFT = 3  # lanes from its own that a node's anchor may lie
 _MAX_CODE = _MAX_BUFFER = 1 << 28
 
 
@@ -74,6 +75,9 @@ def compile_sieve(model: Model) -> Program:
         tier = [
             n for at, p in parents for child in p.cell.children for n in _expand(child, at, p.anchor, p.cell.stride)
         ]
+
+    if max(max(node.anchor) for node in nodes) >= MAX_DRIFT * stride:
+        raise ModelError("the cells' phases carry children too far from their root. Give them their parent's phase.")
 
     tests = np.vstack([node.placed(stage) for node in nodes for stage in node.cell.stages])
     corner = tests[:, 1:3].min(0)

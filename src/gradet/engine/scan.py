@@ -17,7 +17,7 @@ from gradet.engine.scratch import scratch
 from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, ROW, TRACE_COLUMNS, Workspace, sift
 
 LENIENT_OCTAVES = 3
-_BORDER = 3  # lanes to spare around the map of best survivors: anchors lie within two of their own
+_BORDER = table.MAX_DRIFT  # lanes to spare on each side of the map of best survivors
 
 
 def scan(

@@ -39,6 +39,7 @@ class Engine:
         self.program = compile_sieve(model)
         self.nets = [compile_verifier(verifier, len(model.classes)) for verifier in model.verifiers]
         self.strict_step = STRICT_SIZE / model.object_size
+        self._least_box = min(math.sqrt(math.prod(cell.box)) for cell in model.walk() if not cell.children)
         log_areas = 2 * (math.log2(STRICT_SIZE) + np.arange(len(model.size_prior)))
         self._size_prior = log_areas, np.array(model.size_prior, float)
 
@@ -53,7 +54,7 @@ class Engine:
         """Every tile of the search, up to objects somewhat larger than the picture."""
         per_octave, first = self.model.levels_per_octave, self.first_step(scope)
         largest = min(scope.max_size * 2 ** (0.5 / per_octave), 1.5 * math.sqrt(pyramid.width * pyramid.height))
-        levels = 1 + max(int(per_octave * math.log2(largest / (first * self.model.object_size))), 0)
+        levels = 1 + max(int(per_octave * math.log2(largest / (first * self._least_box))), 0)
         turns = self.turns(scope.rotation) if turns is None else turns
         return plan_tiles(self.program, pyramid.width, pyramid.height, first, 2 ** (1 / per_octave), levels, turns)
 
@@ -97,7 +98,10 @@ class Engine:
 
         def job(index: int) -> np.ndarray:
             found = scan(self.program, pyramid, tiles[index * _TILES_PER_JOB :][:_TILES_PER_JOB], self.strict_step)
-            return verify(self.nets[0], pyramid, found, scope.rotation) if self.nets else found
+            found = verify(self.nets[0], pyramid, found, scope.rotation) if self.nets else found
+            if len(self.nets) > 1 and len(tiles) > _TILES_PER_JOB:  # a large search must not hoard its rejects
+                found = found[found[:, LOG_ODDS] >= self.model.verifiers[0].threshold]
+            return found
 
         return _joined(in_parallel(job, -(-len(tiles) // _TILES_PER_JOB), threads))
 

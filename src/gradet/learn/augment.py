@@ -42,13 +42,6 @@ def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) ->
     return looks
 
 
-def defocus(rng: np.random.Generator, looks: np.ndarray, share: float, side: float) -> None:
-    """Leave some objects, whose `side` is this fraction of the patch's, only five to sixteen details across."""
-    chosen = rng.random(len(looks)) < share
-    looks["defocus"][chosen] = side / rng.uniform(6, 10, chosen.sum())
-    looks["blur"][chosen] = 0.33
-
-
 def negate(looks: np.ndarray, chosen: np.ndarray) -> None:
     """Swap light and dark but keep the hues, as between a white car and a black one."""
     exposure = looks["exposure"][chosen].clip(max=1)

@@ -41,15 +41,14 @@ def held_out(dataset: Dataset, examples: Examples, rng: np.random.Generator) -> 
     """Sets of pictures to test on in turn: none for few examples, several folds for some, one share for plenty."""
     counts = np.bincount(examples.sources, minlength=len(dataset.images))
     whole = rng.permutation([number for number, image in enumerate(dataset.images) if image.exhaustive]).astype(int)
+    # A class cannot be tested on the only pictures that teach it, so those of a rare one always train.
+    classes, pictures = np.unique(np.column_stack([examples.labels, examples.sources]), axis=0).T
+    whole = whole[~np.isin(whole, pictures[np.bincount(classes)[classes] < _FOLDS])]
     if counts[whole].sum() < ENOUGH or np.count_nonzero(counts[whole]) < 2 * _FOLDS:
         return []
     whole = whole[np.argsort(counts[whole] == 0, kind="stable")]  # so that every fold gets objects
     folds = _FOLDS if len(examples) < _PLENTY else max(10, len(whole) // _MAX_HELD_OUT)
-    chosen = [whole[fold::folds] for fold in range(_FOLDS if folds == _FOLDS else 1)]
-    # A class cannot be tested on the only pictures that teach it.
-    classes = len(np.unique(examples.labels))
-    complete = all(len(np.unique(examples.labels[~np.isin(examples.sources, fold)])) == classes for fold in chosen)
-    return chosen if complete else []
+    return [whole[fold::folds] for fold in range(_FOLDS if folds == _FOLDS else 1)]
 
 
 def try_out(model: Model, images: Sequence[LabelledImage]) -> Trial:

@@ -18,6 +18,7 @@ from gradet.learn.progress import Progress
 CHIP_SIZE = 48  # no learner sees an object in more detail than this
 BACKGROUND_PIXELS = 600e6  # in all, which takes about 3.5 GB; larger collections are shrunk, then sampled
 _LEAST_BACKGROUND_PIXELS = 200e3  # for one picture
+_PIXELS_AN_OBJECT = 3e6
 _CLUTTER = 12
 
 
@@ -84,7 +85,11 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
     # The user's own backgrounds come first, since they are there to fix false alarms.
     whole = [n for n in rng.permutation(len(images)) if images[n].exhaustive]
     whole = sorted(whole, key=lambda n: n < len(dataset.images))[: int(BACKGROUND_PIXELS / _LEAST_BACKGROUND_PIXELS)]
+    sizes = np.sqrt(np.concatenate([(i.boxes[:, 2:] - i.boxes[:, :2]).prod(1)[~i.ignored] for i in dataset.images]))
     chosen, share = set(whole), BACKGROUND_PIXELS / max(len(whole), 1)
+    # Labelled pictures need no more pixels than the effort for so many objects can search.
+    labelled_share = min(share, max(_PIXELS_AN_OBJECT * len(sizes) / max(len(whole), 1), 1e6))
+    tiny = np.percentile(sizes, 25) < 18  # the search will then start at full size
 
     chips, objects, scenes, labelled = [], [], [], []
     for number, image in enumerate(progress(images, "Reading pictures")):
@@ -99,8 +104,9 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
             points = (image.keypoints[index] - origin) * scale
             objects.append((box, image.labels[index], points, math.sqrt(boxes[index, 2:].prod()), number))
         if number in chosen:
-            pixels, scale = _shrunk(pixels, math.sqrt(share / math.prod(pixels.shape[:2])))
-            scenes.append(Pyramid(pixels, fine=len(whole) < 100 and pixels.size < 3e6))
+            allowed = labelled_share if number < len(dataset.images) else share
+            pixels, scale = _shrunk(pixels, math.sqrt(allowed / math.prod(pixels.shape[:2])))
+            scenes.append(Pyramid(pixels, fine=bool(tiny) or (len(whole) < 100 and pixels.size < 3e6)))
             labelled.append((boxes * np.tile(scale, 2), image.ignored, number))
     for _ in range(_CLUTTER * (1 if whole else 4)):
         scenes.append(Pyramid(clutter(rng), fine=True))

@@ -32,7 +32,7 @@ def mine(
             pyramid = examples.pyramids[background.picture]
             turn = rng.choice([0, 0, 90, 180, -90]) + rng.choice([0, 1]) * rng.normal(0, 12) if again else 0
             views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), turn, int(rng.integers(1 << 62))))
-            if (pixels := pixels - pyramid.width * pyramid.height - 2e4) <= 0:
+            if (pixels := pixels - _cost(pyramid)) <= 0:
                 break
 
     def search(view: tuple[Background, float, float, int]) -> np.ndarray:
@@ -52,6 +52,15 @@ def mine(
 
     rows = np.vstack(in_parallel(job, -(-len(views) // _VIEWS_AT_ONCE), cores()))
     return rows[:, :-1], rows[:, -1]
+
+
+def cost_of_all(examples: Examples) -> float:
+    """The `pixels` with which `mine` sees each background once."""
+    return sum(_cost(examples.pyramids[background.picture]) for background in examples.backgrounds)
+
+
+def _cost(pyramid: Pyramid) -> float:
+    return pyramid.width * pyramid.height + 2e4  # each view has its overhead
 
 
 def near_misses(rng: np.random.Generator, examples: Examples, count: int) -> np.ndarray:

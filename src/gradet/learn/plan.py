@@ -38,7 +38,6 @@ class Effort(NamedTuple):
     memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
-    defocused: float  # share far out of focus, which few examples could not tell from a blob
     negated: float  # share whose light and dark are swapped
     near_misses: int  # boxes around the objects to add to the background, where mining finds too few
     distortion: float  # extra stretch, for the views that the examples lack
@@ -59,14 +58,13 @@ def effort_for(examples: int, classes: int) -> Effort:
         ladder=tuple((8 * round(count * length / 8), strict, lenient) for count, strict, lenient in rungs),
         mined_pixels=between(1e7, 2e9),
         nets=2 if examples < 1000 else 3,
-        patches=int(between(50_000, 4.5e6)),
+        patches=int(between(50_000, 6e6)),
         context=between(0.85, 1.0),
         passed=between(0.22, 0.11),
         prior=1 - plenty,
         memory=between(0.5, 0.2),
         swapped=between(0.3, 0.1),
-        hidden=between(0.15, 0.22),
-        defocused=0.16 * max(2 * plenty - 1, 0),
+        hidden=0.15,
         negated=0.06 * max(1 - 4 * plenty, 0),
         near_misses=3000 * (examples < 1000),
         distortion=between(0.1, 0.01),

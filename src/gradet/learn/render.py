@@ -7,7 +7,7 @@ import numpy as np
 from gradet.engine import patches
 from gradet.engine.jit import inline, kernel, routine
 from gradet.engine.lanes import Lanes, Pointer, interleave, load, maximum, minimum, pointer, store
-from gradet.engine.pyramid import LEVEL, octave_for
+from gradet.engine.pyramid import LEVEL
 
 # A look says how to change one patch. Lengths are fractions of the patch's sides, from its centre.
 LOOK = np.dtype(
@@ -16,7 +16,6 @@ LOOK = np.dtype(
         ("kept", "f4", 5),  # centre, half sides and roundness of what the second patch does not replace
         ("hidden", "f4", 4),  # left, top, right and bottom of what it covers all the same
         ("frame", "f4", 4),  # where the picture ends, and its border repeats
-        ("defocus", "f4"),  # the side of the smallest detail that is kept, or 0
         ("blur", "f4"),  # below zero it sharpens
         ("saturation", "f4"),
         ("tint", "f4", 4),  # a gain for each channel
@@ -101,14 +100,9 @@ def _run(
 
 
 @inline
-def _sample(
-    tables: np.ndarray, frame: Pointer, defocus: float, width: int, height: int, out: Pointer, spare: Pointer
-) -> None:
-    """Hiding the finer octaves from the sampler puts the patch out of focus."""
-    finest = min(octave_for(defocus * frame[4] * height), 8)
-    table, scale = pointer(tables, (int(frame[0]) * tables.shape[1] + finest) * tables.shape[2]), 1 / (1 << finest)
-    scaled = frame[1] * scale, frame[2] * scale, frame[3] * scale, frame[4] * scale, frame[5]
-    patches.sample(table, scaled, width, height, out, spare)
+def _sample(tables: np.ndarray, frame: Pointer, width: int, height: int, out: Pointer, spare: Pointer) -> None:
+    table = pointer(tables, int(frame[0]) * tables.shape[1] * tables.shape[2])
+    patches.sample(table, (frame[1], frame[2], frame[3], frame[4], frame[5]), width, height, out, spare)
 
 
 @inline
@@ -212,9 +206,9 @@ def _render(
     patch, other, spare = pointer(floats, 0), pointer(floats, len(floats) // 3), pointer(floats, len(floats) // 3 * 2)
     for n in range(len(frames)):
         look = looks[n]
-        _sample(tables, pointer(frames, 6 * n), look["defocus"], width, height, patch, spare)
+        _sample(tables, pointer(frames, 6 * n), width, height, patch, spare)
         if look["other"][0] >= 0:
-            _sample(tables, pointer(look["other"], 0), look["defocus"], width, height, other, spare)
+            _sample(tables, pointer(look["other"], 0), width, height, other, spare)
             _paste(patch, other, places, min(width, height), pointer(look["kept"], 0), pointer(look["hidden"], 0))
         if look["blur"]:
             _blur(patch, width, height, look["blur"], spare)

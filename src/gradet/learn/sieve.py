@@ -12,7 +12,7 @@ from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import LENIENT_OCTAVES, scan
 from gradet.engine.search import Engine, Scope
 from gradet.learn.arrangements import Samples, fit_log_odds, grow
-from gradet.learn.augment import change_surroundings, defocus, random_frames, random_looks
+from gradet.learn.augment import change_surroundings, random_frames, random_looks
 from gradet.learn.mining import mine
 from gradet.learn.plan import Plan, Shape
 from gradet.learn.poses import Jitter, frames_of, near
@@ -136,9 +136,6 @@ def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]
     scale = np.divide(shape.box, size)
     looks["frame"] *= np.tile(scale * 1.5, 2)
     looks["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does
-    if plan.effort.defocused:
-        defocus(rng, looks, plan.effort.defocused / 2, scale[1])
-        looks["blur"][looks["defocus"] > 0] = 0.1  # a window's pixels are already that coarse
     change_surroundings(
         rng, looks, others, poses.objects * np.tile(scale, 2), plan.effort.swapped, plan.effort.hidden / 2
     )

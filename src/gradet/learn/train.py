@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -66,7 +67,7 @@ def train(
     # The matrices are small: BLAS's threads would only spin, and its sums would depend on their number.
     with threadpool_limits(1, "blas"):
         rng = np.random.default_rng([seed, 0])
-        examples = gather(dataset, find_images(backgrounds) if backgrounds else [], rng, shown)
+        examples = gather(dataset, _unlabelled(backgrounds, [*dataset.images, *(checks or ())]), rng, shown)
         folds = [] if checks else held_out(dataset, examples, rng)
         models = [learn(examples.without(fold)) for fold in folds]
         trials = [try_out(model, [dataset.images[n] for n in fold]) for model, fold in zip(models, folds, strict=True)]
@@ -78,6 +79,17 @@ def train(
     trial = pooled(trials) if trials else None
     model = calibrated(model, trial) if trial else model
     return Detector(replace(model, report=report(model, dataset, examples, trial, how)))
+
+
+def _unlabelled(backgrounds: StrPath | Iterable[StrPath] | None, labelled: list[LabelledImage]) -> list[Path]:
+    """A labelled picture taken as background would teach the model that its own examples are false alarms."""
+    given = find_images(backgrounds) if backgrounds else []
+    known = {image.path.resolve() for image in labelled} if given else set()
+    kept = [path for path in given if path.resolve() not in known]
+    if len(kept) < len(given):
+        message = "gradet: %d of the backgrounds have labels, so they are used with those, and not as empty pictures"
+        logging.getLogger("gradet").warning(message, len(given) - len(kept))
+    return kept
 
 
 def _validation_images(validation: Dataset, training: Dataset) -> list[LabelledImage]:

@@ -8,7 +8,7 @@ from gradet.engine.candidates import LOG_ODDS
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import STRICT_SIZE, Engine, Scope
 from gradet.learn.examples import Examples
-from gradet.learn.mining import mine
+from gradet.learn.mining import cost_of_all, mine
 from gradet.learn.net import Convolution
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.poses import Jitter
@@ -53,7 +53,8 @@ def learn_verified(examples: Examples, rng: np.random.Generator, progress: Progr
 
 
 def _add_verifier(plan: Plan, model: Model, design: Design) -> Model:
-    pixels = plan.effort.mined_pixels
+    # Every round sees every background, or a picture that was added to fix a false alarm might go unseen.
+    pixels = max(plan.effort.mined_pixels, 2 * cost_of_all(plan.examples))
 
     def joined(verifier: Verifier) -> Model:
         return replace(model, verifiers=(*model.verifiers, verifier), keypoint_names=plan.examples.keypoint_names)

@@ -10,7 +10,7 @@ import numpy as np
 from gradet.engine.products import COLUMNS
 from gradet.engine.threads import cores
 from gradet.engine.verifier import SHIFT_UNIT, TURN_UNIT
-from gradet.learn.augment import change_surroundings, defocus, negate, random_frames, random_looks
+from gradet.learn.augment import change_surroundings, negate, random_frames, random_looks
 from gradet.learn.mining import near_misses
 from gradet.learn.net import SHARD, Convolution, Net, Optimiser
 from gradet.learn.plan import Plan
@@ -185,8 +185,6 @@ def _draw(plan: Plan, design: Design, patch: tuple[int, int], pool: _Pool, shard
     frames = frames_of(shuffled_in(poses.boxes, alarms), (patch[0] / design.context, patch[1] / design.context))
     looks = random_looks(rng, len(frames), STRENGTH)
     looks["saturation"] *= plan.colour
-    if effort.defocused:
-        defocus(rng, looks, effort.defocused, 1 / design.context)
     if effort.negated:
         negate(looks, rng.random(len(looks)) < effort.negated)
     boxes = shuffled_in(poses.objects, poses.objects[rng.integers(count, size=others)]) / design.context
