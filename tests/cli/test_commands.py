@@ -105,6 +105,7 @@ def test_a_stopped_run_leaves_no_result_and_no_worker_and_is_resumed(stop, tmp_p
     numbered_pictures(tmp_path / "in", 200)
     output, journal, log = tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial", tmp_path / "log"
     setup = f"fakes.Rectangles.seconds = %s; gradet.load = lambda m: fakes.Rectangles(log=pathlib.Path({str(log)!r}))"
+    setup += "; import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
     arguments = "detect", tmp_path / "in", "--output", output, "--workers", 2
     child = program(setup % 0.03, *arguments)
     while child.poll() is None and not (journal.exists() and journal.read_text().count("\n") > 5):

@@ -14,9 +14,10 @@ from gradet.files import StrPath, atomic_write
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
 from gradet.images.video import Frame, Video
 
+# No B-frames: MP4 takes its length from the order of decoding, which is then wrong at a variable frame rate.
 _ENCODERS = {
-    "libx264": {"crf": "18", "preset": "veryfast"},
-    "libx265": {"crf": "20", "preset": "superfast", "x265-params": "log-level=none"},
+    "libx264": {"crf": "18", "preset": "veryfast", "bf": "0"},
+    "libx265": {"crf": "20", "preset": "superfast", "x265-params": "log-level=none:bframes=0"},
     "libvpx-vp9": {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6"},
 }
 _PLANAR = re.compile(r"yuvj?4(20|22|44)p(10le)?")
