@@ -17,7 +17,7 @@ from gradet.model import Model
 
 STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where windows are most numerous
 _TILES_PER_JOB = 48
-_CANDIDATES_PER_JOB = 96
+_CANDIDATES_PER_JOB = 72
 _NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
 _FIRST_LOOK = 0.5  # its share in the final log-odds
 _ONE_OBJECT, _PART = 0.3, 0.75
@@ -71,7 +71,7 @@ class Engine:
     def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
         """Merged candidates, best first, with uncalibrated log-odds.
 
-        Jobs do not depend on `threads`, and are joined in order, so neither does the result.
+        Tiles and candidates are independent, and jobs are joined in order, so `threads` cannot change the result.
         """
         found = self.verified(pyramid, scope, threads, turns)
         floor = self.model.verifiers[-1].threshold if self.nets else -math.inf
@@ -96,14 +96,17 @@ class Engine:
         """The sieve's local maxima, as the first verifier, if any, scores and corrects them."""
         tiles = self.tiles(pyramid, scope, turns)
 
+        large = len(tiles) > _TILES_PER_JOB
+        each = min(len(tiles) // (4 * threads) + 1, _TILES_PER_JOB) if large else _TILES_PER_JOB
+
         def job(index: int) -> np.ndarray:
-            found = scan(self.program, pyramid, tiles[index * _TILES_PER_JOB :][:_TILES_PER_JOB], self.strict_step)
+            found = scan(self.program, pyramid, tiles[index * each :][:each], self.strict_step)
             found = verify(self.nets[0], pyramid, found, scope.rotation) if self.nets else found
-            if len(self.nets) > 1 and len(tiles) > _TILES_PER_JOB:  # a large search must not hoard its rejects
+            if len(self.nets) > 1 and large:  # a large search must not hoard its rejects
                 found = found[found[:, LOG_ODDS] >= self.model.verifiers[0].threshold]
             return found
 
-        return _joined(in_parallel(job, -(-len(tiles) // _TILES_PER_JOB), threads))
+        return _joined(in_parallel(job, -(-len(tiles) // each), threads))
 
     def _verify(self, net: Net, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
         def job(index: int) -> np.ndarray:
