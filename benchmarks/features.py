@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import shutil
 import sys
 import tempfile
 from functools import partial
@@ -34,9 +35,13 @@ def main(data: Path, scratch: Path) -> None:
         for quarters in range(4):
             yunet(np.rot90(image, quarters))
 
+    def afresh(command: list) -> None:
+        shutil.rmtree(out, ignore_errors=True)
+        run(*GRADET, *command)
+
     def line(name: str, call, command: list, baseline, about: str) -> None:
         times = best_seconds(*filter(None, (call, baseline)), seconds=0.2, least=1)
-        whole = best_seconds(partial(run, *GRADET, *command), seconds=0, least=1)[0] if command else ""
+        whole = best_seconds(partial(afresh, command), seconds=0, least=1)[0] if command else ""
         row([name, 1e3 * times[0], whole, *([1e3 * times[1], times[1] / times[0]] if baseline else ["", ""]), about])
 
     header("Job", "Python, ms", "Command, s", "Baseline, ms", "Baseline over Python", "The baseline")

@@ -50,7 +50,7 @@ def blur(
     max_size
         The largest face. Default: the whole picture.
     threshold
-        The lowest score to cover, from 0 to 1. Default: from 0.02 for small faces to 0.4 for large ones.
+        The lowest score to cover, from 0 to 1. Default: from 0.04 for small faces to 0.4 for large ones.
     rotation
         Degrees of tilt to search either way. Default: 180.
     """
