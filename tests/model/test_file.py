@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +117,8 @@ def test_foreign_and_newer_files_are_told_apart(saved, tmp_path):
 def test_inconsistent_parts_are_refused(make, message):
     with pytest.raises(gradet.ModelError, match=message):
         make()
+
+
+def test_a_file_of_format_1_still_opens():
+    old = gradet.load(Path(__file__).with_name("format-1.gradet"))
+    assert old.detect(NOISE, threshold=0) == gradet.Detector(MODEL).detect(NOISE, threshold=0)
