@@ -20,6 +20,11 @@ class Matches(NamedTuple):
     rows: np.ndarray
 
 
+def sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    """Probabilities. Unlike the form with an exponential, this one cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(log_odds / 2)
+
+
 def overlaps(boxes: np.ndarray, others: np.ndarray, regions: np.ndarray | bool = False) -> np.ndarray:
     """(N, M) intersection over union of xyxy boxes; for `others` marked as regions, the share of each box inside."""
     shared = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])

@@ -170,11 +170,6 @@ def ramp(typing: Any, dtype: Any, count: Any) -> Any:
 
 
 @intrinsic
-def lane(typing: Any, vector: Any, index: Any) -> Any:
-    return vector.dtype(vector, types.intp), lambda context, builder, signature, args: builder.extract_element(*args)
-
-
-@intrinsic
 def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     """Each lane as another type. Reals are cut toward zero, and integers lose their top bits."""
     old, new = vector.dtype, dtype.dtype
@@ -259,11 +254,6 @@ def total(typing: Any, vector: Any) -> Any:
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit
-
-
-@intrinsic
-def square_root(typing: Any, vector: Any) -> Any:
-    return vector(vector), lambda context, builder, signature, args: _call(builder, "llvm.sqrt", *args)
 
 
 @intrinsic

@@ -4,6 +4,7 @@ import numpy as np
 
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import convert, load, pointer, splat, store
+from gradet.metrics import sigmoid
 
 _SECOND_THOUGHTS = 2
 _MAX_SLOPE = 0.5  # log-odds for one count. Few examples separate perfectly, and would otherwise stop the learning
@@ -59,7 +60,7 @@ def fit_log_odds(objects: np.ndarray, background: np.ndarray) -> tuple[float, fl
     values = np.arange(low, high + 1) - middle
     slope = intercept = 0.0
     for _ in range(8):
-        chance = 0.5 + 0.5 * np.tanh((slope * values + intercept) / 2)
+        chance = sigmoid(slope * values + intercept)
         error, curvature = (on + off) * chance - on, (on + off) * chance * (1 - chance)
         slope = min(max(slope - error @ values / (curvature @ values**2 + 1e-3), 0.01), _MAX_SLOPE)
         intercept -= error.sum() / (curvature.sum() + 1e-4)

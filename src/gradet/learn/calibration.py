@@ -33,7 +33,8 @@ class Trial(NamedTuple):
         curve = metrics.curve(self.log_odds, np.where(self.hits, metrics.HIT, metrics.FALSE_ALARM))
         precision = curve.hits[1:] / (curve.hits + curve.false_alarms)[1:]
         average = np.diff(curve.hits) @ np.maximum.accumulate(precision[::-1])[::-1] / self.objects
-        kept = self.hits[_scores(self.log_odds, model.calibration) >= model.threshold]
+        slope, intercept = model.calibration
+        kept = self.hits[metrics.sigmoid(slope * self.log_odds + intercept) >= model.threshold]
         return float(average), kept.sum() / self.objects, (~kept).sum() / self.pictures
 
 
@@ -77,13 +78,9 @@ def calibrated(model: Model, trial: Trial) -> Model:
     inputs, start = np.column_stack([own, np.ones_like(own)]), np.array([1.0, 0.0])
     prior, fit = np.diag([_PRIOR, _PRIOR / 8]), start.copy()
     for _ in range(50):
-        chances = _scores(inputs @ fit, (1, 0))
+        chances = metrics.sigmoid(inputs @ fit)
         curvature = inputs.T * (chances * (1 - chances)) @ inputs + prior
         step = np.linalg.solve(curvature, inputs.T @ (chances - trial.hits) + prior @ (fit - start))
         fit -= step / max(np.abs(step).max() * 2, 1)
     slope, intercept = max(float(fit[0]), 0.05), float(fit[1])
     return replace(model, calibration=(slope * model.calibration[0], slope * model.calibration[1] + intercept))
-
-
-def _scores(log_odds: np.ndarray, calibration: tuple[float, float]) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh((calibration[0] * log_odds + calibration[1]) / 2)

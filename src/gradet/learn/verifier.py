@@ -16,6 +16,7 @@ from gradet.learn.net import SHARD, Convolution, Net, Optimiser
 from gradet.learn.plan import Plan
 from gradet.learn.poses import Jitter, frames_of, near, overlap_with_candidate
 from gradet.learn.render import render_patches
+from gradet.metrics import sigmoid
 from gradet.model import Verifier
 from gradet.model.form import PATCH_CHANNELS, POSE_OUTPUTS
 
@@ -55,7 +56,7 @@ class _Pool:
         self.boxes, self.chances = np.zeros((0, 6)), np.zeros(0)
 
     def add(self, boxes: np.ndarray, log_odds: np.ndarray) -> None:
-        self.boxes, self.chances = np.vstack([self.boxes, boxes]), np.r_[self.chances, _sigmoid(log_odds)]
+        self.boxes, self.chances = np.vstack([self.boxes, boxes]), np.r_[self.chances, sigmoid(log_odds)]
         kept = np.argsort(-self.chances, kind="stable")[:_MAX_POOL]
         self.boxes, self.chances = self.boxes[kept], self.chances[kept]
 
@@ -122,14 +123,10 @@ def learn_verifier(
     return current()
 
 
-def _sigmoid(values: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(values / 2)
-
-
 def _error(outputs: np.ndarray, targets: np.ndarray, classes: int) -> np.ndarray:
     """The gradient of cross-entropy for the classes, and of Huber's loss for the rest."""
     error = np.minimum(np.maximum(outputs - targets, -1), 1)
-    error[:, :classes] = _sigmoid(outputs[:, :classes]) - targets[:, :classes]
+    error[:, :classes] = sigmoid(outputs[:, :classes]) - targets[:, :classes]
     return error
 
 
