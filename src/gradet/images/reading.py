@@ -148,14 +148,14 @@ def _explained(name: str) -> Iterator[None]:
 def _encoded(image: Image.Image) -> bytes | None:
     """The file behind a PIL image, if it has yet to be loaded and Pillow would then drop its low bytes."""
     file = getattr(image, "fp", None)
-    if file is None or image.tell() or not _byte_decoders(image):
+    if file is None or image.tell() or not byte_decoders(image):
         return None
     file.seek(0)
     return file.read()
 
 
 def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np.ndarray:
-    deep = bool(source) and _byte_decoders(image) is not None
+    deep = bool(source) and byte_decoders(image) is not None
     pixels = _upright_array(image)
     if deep and source and pixels[..., :3].max() < 128:
         pixels = _all_16_bits(source)
@@ -191,7 +191,7 @@ def _in_array_mode(image: Image.Image) -> Image.Image:
     return image.convert({"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}.get(image.mode, "RGB"))
 
 
-def _byte_decoders(image: Image.Image) -> tuple[list, list] | None:
+def byte_decoders(image: Image.Image) -> tuple[list, list] | None:
     """For 16-bit colour, of which Pillow keeps the high bytes only: tiles that decode the high and the low bytes."""
     high, low = [], []
     for tile in getattr(image, "tile", ()):
@@ -213,7 +213,7 @@ def _all_16_bits(source: StrPath | bytes) -> np.ndarray:
     halves = []
     for half in range(2):
         with open_image(source) as image:
-            decoders = _byte_decoders(image)
+            decoders = byte_decoders(image)
             assert decoders is not None
             image.tile = decoders[half]
             halves.append(_upright_array(image))

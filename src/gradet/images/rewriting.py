@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageSequence, PngImagePlugin
 
 from gradet.errors import ImageError
 from gradet.files import StrPath
-from gradet.images.reading import MAX_PIXELS, open_image, orientation, read_image, turned
+from gradet.images.reading import MAX_PIXELS, byte_decoders, open_image, orientation, read_image, turned
 from gradet.images.writing import write_image
 
 _FORMATS: dict[str, dict[str, Any]] = {
@@ -87,13 +87,15 @@ def read_document(source: StrPath | bytes, name: str) -> Document:
             options |= _dates(image)
         if format == "PNG":
             options["pnginfo"] = _colour_chunks(image.info)
-        pages, pixels = list[Page](), 0
+        pages, pixels, deep = list[Page](), 0, byte_decoders(image)
         for frame in ImageSequence.Iterator(image) if format in _SEQUENCES else [image]:
             if pages and getattr(frame, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0) & 1:  # a TIFF's preview
                 continue
             if (pixels := pixels + frame.width * frame.height) > 4 * MAX_PIXELS:
                 raise ImageError(f"{name} has over {4 * MAX_PIXELS // 10**6} megapixels in all its frames; split it")
             pages.append(Page(frame))
+    if deep and len(pages) == 1 and pages[0].values[..., :3].max() <= 16:  # the high bytes of 10 or 12 bits are black
+        pages = [Page(Image.fromarray(read_image(source, name)))]
     return Document(pages, options)
 
 

@@ -20,6 +20,7 @@ from gradet.images.covering import Style, cover
 from gradet.images.finding import is_media_name, is_video_name
 from gradet.images.rewriting import Page, read_document
 from gradet.images.writing import viewable_name
+from gradet.tasks.claims import claim
 from gradet.tasks.detect import Sources, fingerprint
 from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
 from gradet.tasks.journal import Run, journalled
@@ -80,6 +81,7 @@ def blur_files(
     blur, run = Blur.of(detector, **options), run or Run()
     inputs.protect(Path(output, _copy_name(item)) for item in inputs if not item.fault)
     job = _Job(blur, make_output_folder(output), run.video_options(inputs), len(inputs) == 1)
+    claim(job.folder, "blur", ((_copy_name(item), item) for item in inputs))
     settings = ["blur", fingerprint(detector), options]
     with journalled(job, inputs, run, job.folder / UNFINISHED, settings) as outcomes:
         return [Covered(item.file, *value) if value else Covered(item.file, error=why) for item, value, why in outcomes]

@@ -21,6 +21,7 @@ from gradet.images import read_image
 from gradet.images.finding import is_image_name, is_media_name, is_video_name
 from gradet.images.writing import viewable_name, write_image
 from gradet.tasks.batch import Outcome, run_batch
+from gradet.tasks.claims import claim
 from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
 from gradet.tasks.journal import Run, journalled
 from gradet.tasks.results import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
@@ -94,6 +95,8 @@ def write_detections(
     run = run or Run()
     video = None if format in LABEL_FORMATS else run.video_options(inputs)
     job = _Detect(detector, options, make_output_folder(draw) if draw else None, video, bool(journal or run.remote))
+    if job.draw:
+        claim(job.draw, "draw", ((viewable_name(item.name), item) for item in inputs))
     settings = journal and ["detect", fingerprint(detector), options | {"threads": None}, job.draw]
     summary = Summary()
     with journalled(job.record, inputs, run, journal, settings) as outcomes:
@@ -209,7 +212,10 @@ def _prepare_output(path: Path | None, format: Format, inputs: Inputs, detector:
             from gradet.labels import yolo
 
             yolo.numbering(path, detector.classes)
-        return make_output_folder(path) / UNFINISHED
+        folder = make_output_folder(path)
+        if format == "labelme":
+            claim(folder, format, ((f"{inputs.stem(item)}.json", item) for item in inputs), strangers=True)
+        return folder / UNFINISHED
     if path is None or is_stream(path):
         return None
     if path.is_dir():
