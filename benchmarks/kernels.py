@@ -9,11 +9,11 @@ from timing import best_seconds, header, row
 
 import gradet
 from gradet.engine import program
+from gradet.engine.instructions import multiply_add
 from gradet.engine.jit import kernel
-from gradet.engine.lanes import load, multiply_add, splat, store
-from gradet.engine.merge import merge
+from gradet.engine.lanes import load, splat, store
 from gradet.engine.scan import scan
-from gradet.engine.search import Engine, Scope
+from gradet.engine.search import Engine, Scope, pass_on
 from gradet.engine.verifier import verify
 from gradet.engine.work import measure_work
 from gradet.images import find_images, read_image
@@ -43,12 +43,14 @@ def only_products(memory: np.ndarray) -> None:
     store(memory, 0, a ^ b ^ c ^ d ^ e ^ f)
 
 
-def multiply_adds(verifier: Verifier) -> int:
-    size, count = verifier.patch, 0
+def multiply_adds(verifier: Verifier) -> tuple[int, float]:
+    """How many there are, and how many of int16 would take as long: those of bytes can go twice as fast."""
+    size, in_bytes, count, weighted = verifier.patch, False, 0, 0.0
     for layer in verifier.layers:
         size = layer.output(size)
-        count += math.prod(size) * layer.weights.size
-    return count
+        own = math.prod(size) * layer.weights.size
+        count, weighted, in_bytes = count + own, weighted + own / (1 + in_bytes), layer.ceiling > 0
+    return count, weighted
 
 
 def main(folder: Path) -> None:
@@ -90,10 +92,11 @@ def main(folder: Path) -> None:
     found = [scan(engine.program, *both, strict) for both in zip(pyramids, planned, strict=True)]
     for number, (net, verifier) in enumerate(zip(engine.nets, faces.model.verifiers, strict=True), 1):
         count = np.mean([len(rows) for rows in found])
-        seconds = each(lambda *a, net=net: verify(net, *a, 0).size, pyramids, found)
-        work = count * multiply_adds(verifier)
-        line(f"Net {number}, on {count:.0f} patches", seconds, work, "multiply-adds", ROUNDS * 16 * 6 * 32 / products)
-        found = [merge(verify(net, *a, 0), verifier.threshold, 0.6) for a in zip(pyramids, found, strict=True)]
+        seconds = each(lambda *a, net=net: verify(net, *a, faces.model.lean).size, pyramids, found)
+        own, weighted = multiply_adds(verifier)
+        limit = ROUNDS * 16 * 6 * 32 / products * own / weighted
+        line(f"Net {number}, on {count:.0f} patches", seconds, count * own, "multiply-adds", limit)
+        found = [pass_on(verifier, verify(net, *a, faces.model.lean)) for a in zip(pyramids, found, strict=True)]
     row(["All of `detect`", 1e3 * each(lambda image: faces.detect(image, threads=1), images), "", ""])
 
 

@@ -88,6 +88,6 @@ if __name__ == "__main__":
         image = make()
         jobs = [partial(faces.detect, image, threads=threads) for threads in (1, 2)]
         jobs += [partial(faces.detect, image, threads=1, effort="fast"), partial(yunet, image)]
-        times = [1e3 * seconds for seconds in best_seconds(*jobs, least=2)]
+        times = [1e3 * seconds for seconds in best_seconds(*jobs, least=5)]
         row([name, *times, times[3] / times[0]])
     large_file(photos)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, repeat
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,7 +15,7 @@ from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.search import STRICT_SIZE, Engine, Scope
 from gradet.labels import read_labels
 from gradet.learn import sieve
-from gradet.learn.arrangements import Samples, _best_test, fit_log_odds, grow
+from gradet.learn.arrangements import Samples, _best_test, fit_log_odds
 from gradet.learn.examples import gather
 from gradet.learn.graded.decomposable import RHO
 from gradet.learn.plan import Plan, make_plan
@@ -89,8 +88,9 @@ def variants(plan: Plan) -> Iterator[tuple[str, Model]]:
     for factor in (2, 4):
         yield f"default, {factor} times the arrangements", sieve.learn_sieve(lengthened(plan, factor))
     decomposable = partial(grow_decomposable, pixels_read(default))
-    yield "all ρ-decomposable", grown_by(plan, repeat(decomposable))
-    yield "first stage ρ-decomposable", grown_by(plan, chain([decomposable] * plan.effort.ladder[0][0], repeat(grow)))
+    with patch.object(sieve, "ARRANGEMENT_SIZE", 4):  # which splits into two pairs
+        yield "four tests", sieve.learn_sieve(plan)
+        yield "four tests, all ρ-decomposable", grown_by(plan, decomposable)
     yield "pose cells", sieve.learn_sieve(by_yaw(plan))
     yield "pose cells, a third of the arrangements", sieve.learn_sieve(by_yaw(lengthened(plan, 1 / 3)))
 
@@ -109,9 +109,9 @@ def by_yaw(plan: Plan) -> YawPlan:
     return YawPlan(**vars(plan) | {"shapes": shapes}, sides=sides)
 
 
-def grown_by(plan: Plan, growers: Iterator[Callable]) -> Model:
-    """The default sieve, but with each arrangement chosen by the next of these."""
-    with patch.object(sieve, "grow", lambda *arguments: next(growers)(*arguments)):
+def grown_by(plan: Plan, grow: Callable) -> Model:
+    """The default sieve, but with its arrangements chosen in another way."""
+    with patch.object(sieve, "grow", grow):
         return sieve.learn_sieve(plan)
 
 

@@ -51,6 +51,13 @@ def test_bad_light(faces, astronaut, light):
     assert finds(faces.detect(light(astronaut.mean(axis=2)).round().astype(np.uint8)), FACE)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_dappled_shade(faces, astronaut, seed):
+    leaves = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (16, 16), np.uint8))
+    shade = np.asarray(leaves.resize((512, 512), Image.BICUBIC)) < 128
+    assert finds(faces.detect((astronaut.mean(axis=2) * np.where(shade, 0.3, 1)).astype(np.uint8)), FACE)
+
+
 @pytest.mark.parametrize("size", [24, 27, 31, 48, 100, 700])
 def test_every_size(faces, astronaut, size):
     zoom = size / np.sqrt((FACE[0, 2:] - FACE[0, :2]).prod())
@@ -84,6 +91,15 @@ def test_rotation(faces, astronaut, angle):
     found = faces.detect(turned, rotation=min(abs(angle) + 10, 180))[:1]
     assert finds(found, FACE)
     assert abs((found.angles[0] - angle + 180) % 360 - 180) < 15
+
+
+@pytest.mark.parametrize("effort", ["best", "fast"])
+@pytest.mark.parametrize("rotation", [0, 5])
+def test_a_leaning_face_is_reported_within_the_rotation_asked_for(faces, astronaut, effort, rotation):
+    turned = Image.fromarray(astronaut).rotate(25, Image.BICUBIC, center=(224, 120))
+    found = faces.detect(turned, effort=effort, rotation=rotation)
+    assert finds(found, FACE)
+    assert found.angles.tolist() == [rotation]
 
 
 def test_size_limits(faces, astronaut):
@@ -124,6 +140,17 @@ def test_detection_loads_no_training_video_or_command_line_code():
     code = "import gradet, numpy, sys; gradet.load().detect(numpy.zeros((40, 40), 'u1')); print(*sys.modules)"
     unwanted = {"gradet.learn", "gradet.cli", "gradet.tasks", "gradet.labels", "av", "rich", "cyclopts"}
     assert not unwanted & set(run(code).stdout.split())
+
+
+def test_a_cpu_without_special_instructions_finds_exactly_the_same():
+    code = """
+import gradet, skimage.data
+found = gradet.load().detect(skimage.data.astronaut(), threshold=0)
+print(len(found), found.xyxy.tobytes(), found.scores.tobytes())
+"""
+    here = run(code).stdout
+    assert not here.startswith("0")
+    assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="").stdout == here
 
 
 def test_kernels_are_cached_but_never_stale(tmp_path):

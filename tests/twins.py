@@ -100,37 +100,50 @@ def sieve(model, grey, origin, octaves_up=0.0):
     return found
 
 
+def logarithm(values):
+    """To base 2, in straight lines between the powers."""
+    mantissa, exponent = np.frexp(values)
+    return exponent + 2 * mantissa - 2
+
+
 def describe(patch):
-    """(H, W, 3) grey levels to the net's four channels."""
+    """(H, W, 3) grey levels to the net's six channels."""
     red, green, blue = np.moveaxis(patch, 2, 0)
     bright = patch @ [2 / 8, 5 / 8, 1 / 8]
     floor = 0.1 * bright.mean() + 0.5
-    mantissa, exponent = np.frexp((bright + floor) / (bright.mean() + floor))
-    log = exponent + 2 * mantissa
+    log = logarithm((bright + floor) / (bright.mean() + floor))
+    flat = np.concatenate([log.ravel(), log[-1]])
+    across, down = flat[1 : log.size + 1].reshape(log.shape) - log, flat[log.shape[1] :].reshape(log.shape) - log
+    steepness = abs(across) + abs(down)
+    knee = 1.5 * 2 ** logarithm(steepness + 0.4 / (bright.mean() + floor)).mean()
     return np.dstack(
         [
             (bright - bright.mean()) / np.sqrt(bright.var() + 0.05),
             (log - log.mean()) / np.sqrt(log.var() + 0.1 / (bright.mean() + floor) ** 2),
             2 * (red - green) / (bright + 3 * floor),
             2 * (blue - green) / (bright + 3 * floor),
+            3 * across / (steepness + knee),
+            3 * down / (steepness + knee),
         ]
     )
 
 
 def net(layers, values):
     """The outputs for one (H, W, channels) input."""
+    values = values[..., : layers[0].weights.shape[2]]
     for index, layer in enumerate(layers):
         windows = sliding_window_view(values, layer.weights.shape[:2], (0, 1))[:: layer.stride, :: layer.stride]
         values = np.einsum("yxcij,ijco->yxo", windows, layer.weights.astype(float)) + layer.bias
-        values = values if index == len(layers) - 1 else values.clip(0)
+        values = values if index == len(layers) - 1 else values.clip(0, layer.ceiling or None)
     return values[0, 0]
 
 
-def merge(rows, floor, overlap, inside):
+def merge(rows, floor, usual_overlap, sure):
     """For upright rows of x, y, width, height, angle, log-odds and label."""
     left, kept = sorted((row for row in rows.astype(float) if row[5] >= floor), key=lambda row: -row[5]), []
     while left:
         best, rest, alike = left[0], [], [left[0]]
+        overlap, inside = (0.3, 0.75) if best[5] >= sure else (usual_overlap, 1.0)
         for row in left[1:]:
             high = np.minimum(best[:2] + best[2:4] / 2, row[:2] + row[2:4] / 2)
             shared = (high - np.maximum(best[:2] - best[2:4] / 2, row[:2] - row[2:4] / 2)).clip(0).prod()

@@ -91,7 +91,7 @@ class Detector:
                 less if the model's examples or the picture are smaller than that.
             max_size: the largest object. By default, one that fills the frame.
             threshold: the lowest score to report, from 0 to 1. By default, the model's own.
-            effort: "fast" makes the default `min_size` half as large again, and gives up sooner on doubtful windows.
+            effort: "fast" makes the default `min_size` a quarter larger, and gives up sooner on doubtful windows.
             rotation: how many degrees either way, up to 180, an object may be turned.
             threads: how many threads a large picture may use. By default, one for each core.
         """

@@ -1,6 +1,7 @@
 """Each kernel against its twin."""
 
 import ctypes
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -168,11 +169,12 @@ def test_no_cap_on_candidates():
     assert len(scanned(model, Pyramid(np.zeros((600, 800), np.uint8)), 2.0, 0.0, maxima=False)) == 401 * 301
 
 
-@given(seeds, st.integers(0, 14))
-def test_verifier(seed, count):
+@given(seeds, st.integers(0, 14), st.sampled_from([4, 6]), st.sampled_from([0.0, 1.5]))
+def test_verifier(seed, count, channels, ceiling):
     rng = np.random.default_rng(seed)
-    shapes = [((4, 4, 4, 16), 2), ((3, 3, 16, 32), 2), ((2, 4, 32, 2 + 5 + 2), 1)]
+    shapes = [((4, 4, channels, 16), 2), ((3, 3, 16, 32), 2), ((2, 4, 32, 2 + 5 + 2), 1)]
     layers = [Layer(rng.normal(0, np.prod(s[:3]) ** -0.5, s), rng.normal(0, 0.3, s[3]), stride) for s, stride in shapes]
+    layers[:2], slack = [replace(layer, ceiling=ceiling) for layer in layers[:2]], 4 if ceiling else 1
     verifier, image = Verifier((20, 12), 1.5, tuple(layers), 0), picture(rng, 30)
     given = np.zeros((count, KEYPOINTS), np.float32)
     given[:, : ANGLE + 1] = rng.uniform([0, 0, 5, 5, -90], [30, 30, 60, 60, 90], (count, 5))
@@ -184,14 +186,33 @@ def test_verifier(seed, count):
         outputs = twins.net(layers, twins.describe(patch))
         cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
         points = [x, y] + outputs[[[2, 3], [7, 8]]] * [width, height] / 10 @ [[cos, -sin], [sin, cos]]
-        assert row[LOG_ODDS] == pytest.approx(outputs[:2].max(), abs=0.03)
-        assert row[LOG_ODDS] == pytest.approx(outputs[int(row[LABEL])], abs=0.03)
-        assert row[[X, Y, KEYPOINTS, KEYPOINTS + 1]] == pytest.approx(points.ravel(), abs=0.2)
-        assert row[[WIDTH, HEIGHT]] == pytest.approx([width, height] * np.exp(outputs[4:6] / 10), abs=0.2)
-        assert row[ANGLE] == pytest.approx(angle + 15 * outputs[6], abs=0.5)
+        assert row[LOG_ODDS] == pytest.approx(outputs[:2].max(), abs=0.03 * slack)
+        assert row[LOG_ODDS] == pytest.approx(outputs[int(row[LABEL])], abs=0.03 * slack)
+        assert row[[X, Y, KEYPOINTS, KEYPOINTS + 1]] == pytest.approx(points.ravel(), abs=0.2 * slack)
+        assert row[[WIDTH, HEIGHT]] == pytest.approx([width, height] * np.exp(outputs[4:6] / 10), abs=0.2 * slack)
+        assert row[ANGLE] == pytest.approx(angle + 15 * outputs[6], abs=0.5 * slack)
 
 
-@given(seeds, st.integers(0, 80), st.sampled_from([(0.3, 0.75), (0.6, 1.0)]))
+@given(seeds, st.integers(1, 12))
+def test_bytes_cannot_overflow_their_sums(seed, side):
+    """Every input is at its ceiling, and each channel's weights share a sign."""
+    rng = np.random.default_rng(seed)
+    bright = Layer(np.zeros((13 - side, 13 - side, 2, 16)), np.full(16, 9.0), ceiling=2.0)
+    weights = rng.uniform(0, 1, (side, side, 16, 6)) ** rng.uniform(0, 3) * rng.choice([-1, 1], 6) / (8 * side**2)
+    net = compile_verifier(Verifier((12, 12), 1.0, (bright, Layer(weights, np.zeros(6))), 0), 1)
+    found = verify(net, Pyramid(picture(rng)), np.ones((1, KEYPOINTS), np.float32), 0)
+    assert found[0, LOG_ODDS] == pytest.approx(2 * weights[..., 0].sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("ceiling", [0.0, 0.01, 100.0])
+@pytest.mark.parametrize("bias", [-1.0, 8.0, -100.0])
+def test_a_bias_comes_through_exactly(ceiling, bias):
+    layers = Layer(np.zeros((8, 8, 2, 16)), np.zeros(16), 1, ceiling), Layer(np.zeros((1, 1, 16, 6)), np.full(6, bias))
+    net, image = compile_verifier(Verifier((8, 8), 1.0, layers, 0), 1), np.zeros((9, 9), np.uint8)
+    assert verify(net, Pyramid(image), np.ones((1, KEYPOINTS), np.float32), 0)[0, LOG_ODDS] == bias
+
+
+@given(seeds, st.integers(0, 80), st.sampled_from([(0.3, -np.inf), (0.6, np.inf), (0.6, 1.0)]))
 def test_merge(seed, count, limits):
     rng = np.random.default_rng(seed)
     rows = rng.uniform([0, 0, 20, 20, 0, -4, 0, 0], [*rng.uniform(0, 200, 2), 60, 60, 0, 4, 2, 0], (count, 8))

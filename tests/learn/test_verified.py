@@ -69,7 +69,7 @@ def three_classes(tmp_path_factory):
 def hasty(monkeypatch):
     """For tests of the bookkeeping, which need no accuracy."""
     usual = plan.effort_for
-    quick = {"patches": 4096, "windows": 1000, "draws": 100, "mined_pixels": 1e6}
+    quick = {"patches": (4096, 4096), "windows": 1000, "draws": 100, "mined_pixels": 1e6}
     monkeypatch.setattr(plan, "effort_for", lambda *counts: usual(*counts)._replace(**quick))
 
 
@@ -90,10 +90,11 @@ def test_shapes_share_a_root_and_like_shapes_a_cell(three_classes):
     assert len(root.children) == 2
 
 
-def test_a_trained_model_finds_turned_objects(three_classes):
+@pytest.mark.parametrize("angle", [25, 80])  # near 60°, one triangle looks like the other
+def test_a_trained_model_finds_turned_objects(three_classes, angle):
     picture, _ = scene(np.random.default_rng(2), data.coffee(), ["left"])
-    best = three_classes.detect(picture.rotate(50, Image.BICUBIC, expand=True), rotation=60)[0]
-    assert (best.label, best.angle) == ("left", pytest.approx(50, abs=10))
+    best = three_classes.detect(picture.rotate(angle, Image.BICUBIC, expand=True), rotation=angle + 10)[0]
+    assert (best.label, best.angle) == ("left", pytest.approx(angle, abs=10))
 
 
 def test_one_grey_crop_is_enough_and_finds_coloured_objects(tmp_path):

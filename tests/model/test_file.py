@@ -122,3 +122,14 @@ def test_inconsistent_parts_are_refused(make, message):
 def test_a_file_of_format_1_still_opens():
     old = gradet.load(Path(__file__).with_name("format-1.gradet"))
     assert old.detect(NOISE, threshold=0) == gradet.Detector(MODEL).detect(NOISE, threshold=0)
+
+
+@pytest.mark.parametrize(
+    ("version", "box", "scores"),
+    [(1, [34.6, 12.1, 60.0, 38.2], [0.828, 0.772]), (2, [0.0, 4.0, 20.4, 27.7], [0.815, 0.765])],
+)
+def test_each_format_gives_what_it_gave_when_it_was_saved(version, box, scores):
+    picture = np.random.default_rng(0).integers(0, 256, (50, 60, 3), np.uint8)
+    found = gradet.load(Path(__file__).with_name(f"net-{version}.gradet")).detect(picture, threshold=0)
+    assert found.xyxy[0] == pytest.approx(box, abs=0.2)
+    assert found.scores[:2] == pytest.approx(scores, abs=0.005)

@@ -141,7 +141,7 @@ def test_a_face_under_transparency_is_covered(faces, frames, tmp_path):
 def test_a_video_keeps_its_sound_timing_and_colour_and_loses_its_faces_and_place(name, faces, frames, tmp_path):
     kind, target = clips.KINDS[name], tmp_path / "out" / viewable_name(name)
     source = clips.write(tmp_path / name, frames, **kind)
-    assert gradet.blur_file(faces, source, target).found == 1
+    assert gradet.blur_file(faces, source, target, min_size=24).found == 1
     (times, before), (new_times, after) = clips.shown(source), clips.shown(target)
     assert new_times == pytest.approx(times, abs=0.002)
     assert all(hidden(pixels, 4 * number) for number, pixels in enumerate(after))
@@ -202,3 +202,13 @@ def test_valid_pictures_of_many_kinds_come_out_as_they_went_in(data, faces, tmp_
             assert Image.open(paths[0]).info.get(key) == Image.open(paths[1]).info.get(key), result.file
         if not result.found + result.doubtful:
             assert np.abs(np.atleast_3d(before) - np.atleast_3d(after).astype(int)).mean() < 4, result.file
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_deep_colour_keeps_its_brightness(bits, faces, frames, tmp_path):
+    values = (frames[0].astype(np.uint16) << bits - 8).astype(">u2")
+    (tmp_path / "a.ppm").write_bytes(b"P6 %d %d 65535\n" % values.shape[1::-1] + values.tobytes())
+    gradet.blur_file(faces, tmp_path / "a.ppm", tmp_path / "b.ppm")
+    copy = read_image(tmp_path / "b.ppm")
+    assert hidden(copy)
+    assert copy[:, 130:] == pytest.approx(frames[0][:, 130:].astype(int), abs=2)

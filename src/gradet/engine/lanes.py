@@ -29,18 +29,19 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.count))
 
 
-def _indices(values: Any) -> Any:
+def constants(values: Any) -> Any:
+    """An IR vector of int32."""
     values = list(values)
     return ir.Constant(ir.VectorType(ir.IntType(32), len(values)), values)
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     """The value as a vector: a number goes to every lane."""
     if isinstance(given, Vector):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, _indices([0] * vector.count))
+    return builder.shuffle_vector(first, empty, constants([0] * vector.count))
 
 
 def _instruction(dtype: Any, unsigned: Any, signed: Any, real: Any) -> Any:
@@ -60,7 +61,7 @@ def _define_operator(function: Callable[..., Any], *instructions: str | None) ->
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, other = signature.args
         emit = getattr(builder, _instruction(vector.dtype, *instructions))
-        return emit(args[0], _spread(context, builder, args[1], other, vector))
+        return emit(args[0], spread(context, builder, args[1], other, vector))
 
 
 for _plain, _in_place, *_instructions in (
@@ -92,13 +93,6 @@ def _address(context: Any, builder: Any, kind: Any, memory: Any, index: Any, ele
     if isinstance(kind, types.Array):
         memory = context.make_array(kind)(context, builder, memory).data
     return builder.bitcast(builder.gep(memory, [index]), element.as_pointer())
-
-
-def _call(builder: Any, name: str, *args: Any) -> Any:
-    """Call an LLVM intrinsic on float32 vectors."""
-    kind = args[0].type
-    function = ir.FunctionType(kind, [kind] * len(args))
-    return builder.call(cgutils.get_or_insert_function(builder.module, function, f"{name}.v{kind.count}f32"), args)
 
 
 def _exceeds(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
@@ -147,13 +141,26 @@ def store(typing: Any, memory: Any, index: Any, vector: Any) -> Any:
     return (types.void(memory, types.intp, vector), emit) if memory.dtype == vector.dtype else None
 
 
+@intrinsic
+def prefetch(typing: Any, memory: Any, index: Any) -> Any:
+    """Start to bring an element into the cache. It need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address, word = _address(context, builder, memory, args[0], args[1], ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # for reading, to keep, as data
+
+    return types.void(memory, types.intp), emit
+
+
 @intrinsic(prefer_literal=True)
 def splat(typing: Any, value: Any, dtype: Any, count: Any) -> Any:
     """The same value in every lane."""
     vector = Vector(dtype.dtype, count.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(context, builder, args[0], value, vector)
+        return spread(context, builder, args[0], value, vector)
 
     return vector(value, dtype, count), emit
 
@@ -205,7 +212,7 @@ def shuffle(order: Callable[[int], Any]) -> Any:
         picked = list(order(a.count))
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.shuffle_vector(*args, _indices(picked))
+            return builder.shuffle_vector(*args, constants(picked))
 
         return Vector(a.dtype, len(picked))(a, a), emit
 
@@ -214,14 +221,14 @@ def shuffle(order: Callable[[int], Any]) -> Any:
 
 evens = shuffle(lambda count: range(0, 2 * count, 2))
 odds = shuffle(lambda count: range(1, 2 * count, 2))
-interleave = shuffle(lambda count: (i // 2 + i % 2 * count for i in range(2 * count)))
+joined = shuffle(lambda count: range(2 * count))
 
 
 def _comparison(choose: Callable[..., Any]) -> Any:
     @intrinsic
     def compare(typing: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            other = _spread(context, builder, args[1], b, a)
+            other = spread(context, builder, args[1], b, a)
             return choose(builder, _exceeds(builder, a.dtype, args[0], other), args[0], other)
 
         return a(a, b), emit
@@ -232,6 +239,17 @@ def _comparison(choose: Callable[..., Any]) -> Any:
 greater = _comparison(lambda builder, exceeds, a, b: builder.sext(exceeds, a.type))  # all ones, or zero
 maximum = _comparison(lambda builder, exceeds, a, b: builder.select(exceeds, a, b))
 minimum = _comparison(lambda builder, exceeds, a, b: builder.select(exceeds, b, a))
+
+
+@intrinsic
+def magnitude(typing: Any, vector: Any) -> Any:
+    """The absolute values of float32 lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = constants([0x7FFF_FFFF] * vector.count)
+        return builder.bitcast(builder.and_(builder.bitcast(args[0], mask.type), mask), args[0].type)
+
+    return vector(vector), emit
 
 
 @intrinsic
@@ -250,26 +268,7 @@ def total(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, add = args[0], _instruction(vector.dtype, builder.add, builder.add, builder.fadd)
         while (half := value.type.count // 2) > 0:
-            value = add(*(builder.shuffle_vector(value, value, _indices(range(i, i + half))) for i in (0, half)))
+            value = add(*(builder.shuffle_vector(value, value, constants(range(i, i + half))) for i in (0, half)))
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit
-
-
-@intrinsic
-def multiply_add(typing: Any, sums: Any, a: Any, b: Any) -> Any:
-    """sums + a × b. An int32 lane of a or b holds two int16, and both products are added.
-
-    LLVM knows that pattern as one instruction, with twice the multiplies of float32.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        factors = args[1], _spread(context, builder, args[2], b, sums)
-        if isinstance(sums.dtype, types.Float):
-            return _call(builder, "llvm.fmuladd", *factors, args[0])
-        narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * sums.count) for bits in (16, 32))
-        both = builder.mul(*(builder.sext(builder.bitcast(factor, narrow), wide) for factor in factors))
-        halves = (builder.shuffle_vector(both, both, _indices(range(i, 2 * sums.count, 2))) for i in (0, 1))
-        return builder.add(args[0], builder.add(*halves))
-
-    return sums(sums, sums, b), emit

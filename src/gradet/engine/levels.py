@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
+from gradet.engine.instructions import multiply_add, pick_four
 from gradet.engine.jit import inline, routine
 from gradet.engine.lanes import (
     Lanes,
     Pointer,
     convert,
+    joined,
     load,
     maximum,
     minimum,
-    multiply_add,
     pointer,
     ramp,
     reinterpret,
@@ -29,11 +30,18 @@ def scratch_size(columns: int) -> int:
 
 
 @inline
-def clamped(position: Lanes, size: int) -> tuple[Lanes, Lanes]:
+def _clamped(position: Lanes, size: int) -> tuple[Lanes, Lanes]:
     """The pixel before each position, and how far past it that lies. The border repeats outward."""
     inside = minimum(maximum(position, 0.0), size - 1)  # in this order, a NaN becomes 0
     before = minimum(convert(inside, np.int32), size - 2)
     return before, inside - convert(before, np.float32)
+
+
+@inline
+def blended(first: Lanes, second: Lanes, share: Lanes) -> Lanes:
+    """Between 14-bit values. `share` is the second's, in 32768ths."""
+    change = convert((second - first) * 2, np.int32) * convert(share, np.int32)
+    return first + convert(change >> 16, np.int16)
 
 
 @inline
@@ -54,6 +62,12 @@ def _gather_pairs(pixels: Pointer, indices: Pointer, out: Pointer, count: int) -
     for start in range(0, count, 8):
         for i in range(8):
             store(out, start + i, reinterpret(load(pixels, indices[start + i], 2), np.int32))
+
+
+@inline
+def _eight_pairs(line: Pointer, indices: Pointer, places: Pointer, i: int) -> Lanes:
+    first = pick_four(pointer(line, indices[i]), load(places, i, 4))
+    return joined(first, pick_four(pointer(line, indices[i + 4]), load(places, i + 4, 4)))
 
 
 @routine
@@ -84,24 +98,25 @@ def resample(
     more = pointer(scratch, 3 * columns)
     centres = ramp(np.float32, 16) + (left + 0.5)
 
-    if angle == 0 and 0 < across < 4:  # separable: blend two rows, then pick along the result
+    if angle == 0 and 0 < across < 1.9:  # separable: blend two rows, then pick along the result
         for i in range(0, columns, 16):
-            before, fraction = clamped((centres + i) * across + x, width)
+            before, fraction = _clamped((centres + i) * across + x, width)
             store(indices, i, before)
             store(weights, i, _weights(fraction))
+        for i in range(columns):  # four outputs lie within eight pixels, so their bytes can be looked up
+            pairs[i] = (indices[i] - indices[i & -4]) * 0x0202_0202 + 0x0302_0100
         first, last = indices[0], indices[columns - 1] + 2
-        blended = pointer(view(more, np.int16), -first)
+        line = pointer(view(more, np.int16), -first)
         for j in range(rows):
             position = min(max(y + (top + j + 0.5) * down, 0.0), height - 1.0)
             above = min(int(position), height - 2)
-            share = np.int16((position - above) * 16383 + 0.5) * 2
+            share = splat(np.int16((position - above) * 16383 + 0.5) * 2, np.int16, 16)
             for i in range(first, last, 16):
                 upper, lower = load(grey, above * width + i, 16), load(grey, (above + 1) * width + i, 16)
-                change = convert((lower - upper) * 2, np.int32) * np.int16(share)
-                store(blended, i, upper + convert(change >> 16, np.int16))
-            _gather_pairs(blended, indices, pairs, columns)
+                store(line, i, blended(upper, lower, share))
             for i in range(0, columns, 16):
-                store(out, j * pitch + i, convert(_blend(load(pairs, i, 16), load(weights, i, 16)), np.int16))
+                picked = joined(_eight_pairs(line, indices, pairs, i), _eight_pairs(line, indices, pairs, i + 8))
+                store(out, j * pitch + i, convert(_blend(picked, load(weights, i, 16)), np.int16))
         return
 
     cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
@@ -109,9 +124,9 @@ def resample(
     for j in range(rows):
         v = (top + j + 0.5) * down
         for i in range(0, columns, 16):
-            column, fraction = clamped((centres + i) * (across * cos) + (x + v * sin), width)
+            column, fraction = _clamped((centres + i) * (across * cos) + (x + v * sin), width)
             store(weights, i, _weights(fraction))
-            row, fraction = clamped((centres + i) * (-across * sin) + (y + v * cos), height)
+            row, fraction = _clamped((centres + i) * (-across * sin) + (y + v * cos), height)
             store(vertical, i, _weights(fraction))
             store(indices, i, row * width + column)
         _gather_pairs(grey, indices, pairs, columns)

@@ -8,19 +8,22 @@ from gradet.engine.candidates import ANGLE, HEIGHT, KEYPOINTS, LABEL, LOG_ODDS, 
 from gradet.engine.jit import inline, kernel
 from gradet.engine.lanes import Pointer, pointer
 
+ONE_OBJECT = 0.3  # overlap at which two boxes of a class cannot both be right
+_PART = 0.75
 _SAME = 0.55  # overlap at which two boxes frame an object alike, whatever their classes, so they can be averaged
 
 
-def merge(candidates: np.ndarray, floor: float, overlap: float, inside: float = 1.0) -> np.ndarray:
+def merge(candidates: np.ndarray, floor: float, overlap: float, sure: float = math.inf) -> np.ndarray:
     """The best candidates of at least `floor` log-odds, best first, each averaged with those that frame it alike.
 
-    A better candidate of the same class absorbs one whose intersection with it exceeds `overlap` of their union, or
-    `inside` of its own area. So a whole absorbs its parts, but a part never hides the whole.
+    A better candidate of the same class absorbs one whose intersection with it exceeds `overlap` of their union.
+    One of at least `sure` log-odds needs only ONE_OBJECT, or three quarters of the other's own area. So a whole absorbs
+    its parts, but a part never hides the whole.
     """
     order = (-candidates[:, LOG_ODDS]).argsort(kind="stable")
     out = np.empty_like(candidates)
     links = np.empty(5 * len(candidates) + 8, np.int64)
-    return out[: _merge(candidates, order, float(floor), overlap, inside, links, out)]
+    return out[: _merge(candidates, order, float(floor), overlap, float(sure), links, out)]
 
 
 @inline
@@ -40,8 +43,8 @@ def _merge(
     candidates: np.ndarray,
     order: np.ndarray,
     floor: float,
-    overlap: float,
-    inside: float,
+    usual_overlap: float,
+    sure: float,
     links: np.ndarray,
     out: np.ndarray,
 ) -> int:
@@ -72,6 +75,7 @@ def _merge(
         for field in range(fields):
             merged[field] = best[field]
         kept += 1
+        overlap, inside = (ONE_OBJECT, _PART) if best[LOG_ODDS] >= sure else (usual_overlap, 1.0)
         reach = 1.25 * max(best[WIDTH], best[HEIGHT])
         for y in range(max(int((best[Y] - reach - top) / side), 0), min(int((best[Y] + reach - top) / side) + 1, rows)):
             first, last = max(int((best[X] - reach - left) / side), 0), int((best[X] + reach - left) / side)

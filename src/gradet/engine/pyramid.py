@@ -7,7 +7,7 @@ Kernels see a pyramid as a table with one row an octave. Octave 0 in colour is t
 import numpy as np
 
 from gradet.engine.jit import inline, kernel, routine
-from gradet.engine.lanes import Lanes, Pointer, convert, evens, load, odds, pointer, shuffle, store, view
+from gradet.engine.lanes import Lanes, Pointer, convert, evens, load, odds, pointer, prefetch, shuffle, store, view
 from gradet.engine.threads import in_parallel
 
 OCTAVES = 16
@@ -41,6 +41,9 @@ class Pyramid:
         bands = -(-height >> _BAND_OCTAVES)
         # Small pictures are not worth a thread, and the least of them have rows that span bands.
         parts = min(threads, 1 + (width * height >> 20), max(bands // 2, 1))
+        if parts == 1:
+            _build(self.table, 0, OCTAVES, 0, 1 << 40)
+            return
         edges = [bands * part // parts << _BAND_OCTAVES for part in range(parts)] + [1 << 40]
         in_parallel(lambda part: _build(self.table, 0, _BAND_OCTAVES + 1, *edges[part : part + 2]), parts, threads)
         _build(self.table, _BAND_OCTAVES + 1, OCTAVES, 0, 1 << 40)
@@ -83,6 +86,7 @@ def _halve_image(upper: Pointer, lower: Pointer, width: int, channels: int, out:
     x = 0
     while (2 * x + 1) * channels + 16 <= width * channels:
         at = 2 * x * channels
+        prefetch(lower, width * channels + 2 * at)  # the next two rows, which come from main memory
         left = convert(load(upper, at, 16), np.uint16) + convert(load(lower, at, 16), np.uint16)
         at += channels
         sums = (left + convert(load(upper, at, 16), np.uint16) + convert(load(lower, at, 16), np.uint16)) << 4

@@ -5,22 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH
-from gradet.engine.merge import merge
+from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH
+from gradet.engine.merge import ONE_OBJECT, merge
 from gradet.engine.program import compile_sieve
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import scan
 from gradet.engine.threads import in_parallel
 from gradet.engine.tiles import plan_tiles
 from gradet.engine.verifier import Net, compile_verifier, verify
-from gradet.model import Model
+from gradet.model import Model, Verifier
 
 STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where windows are most numerous
 _TILES_PER_JOB = 48
 _CANDIDATES_PER_JOB = 72
 _NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
 _FIRST_LOOK = 0.5  # its share in the final log-odds
-_ONE_OBJECT, _PART = 0.3, 0.75
 
 
 class Scope(NamedTuple):
@@ -76,20 +75,21 @@ class Engine:
         found = self.verified(pyramid, scope, threads, turns)
         floor = self.model.verifiers[-1].threshold if self.nets else -math.inf
         if self.nets and self.model.second_look:  # it both sharpens the box and checks the score
-            first, floor = merge(found, floor, _ONE_OBJECT), -math.inf
+            first, floor = merge(found, floor, ONE_OBJECT, self.model.verifiers[-1].sure), -math.inf
             found = self._verify(self.nets[-1]._replace(memory=_FIRST_LOOK), pyramid, first, scope, threads)
         if any(self.model.size_prior):
             found = found[found[:, LOG_ODDS] >= floor]
             found[:, LOG_ODDS] += np.interp(np.log2(found[:, WIDTH] * found[:, HEIGHT]), *self._size_prior)
             floor = -math.inf
-        return merge(found, floor, _ONE_OBJECT, _PART)
+        if self.model.lean > scope.rotation:
+            found[:, ANGLE] = found[:, ANGLE].clip(-scope.rotation, scope.rotation) if scope.rotation else 0
+        return merge(found, floor, ONE_OBJECT, -math.inf)
 
     def verified(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
         """Every candidate that reaches the last verifier, as it scores and corrects them."""
         found = self.propose(pyramid, scope, threads, turns)
-        for index in range(1, len(self.nets)):
-            found = merge(found, self.model.verifiers[index - 1].threshold, _NEAR_COPY)
-            found = self._verify(self.nets[index], pyramid, found, scope, threads)
+        for before, net in zip(self.model.verifiers, self.nets[1:], strict=False):
+            found = self._verify(net, pyramid, pass_on(before, found), scope, threads)
         return found
 
     def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
@@ -97,11 +97,11 @@ class Engine:
         tiles = self.tiles(pyramid, scope, turns)
 
         large = len(tiles) > _TILES_PER_JOB
-        each = min(len(tiles) // (4 * threads) + 1, _TILES_PER_JOB) if large else _TILES_PER_JOB
+        each = min(len(tiles) // (16 * threads) + 4, _TILES_PER_JOB) if large else _TILES_PER_JOB
 
         def job(index: int) -> np.ndarray:
             found = scan(self.program, pyramid, tiles[index * each :][:each], self.strict_step)
-            found = verify(self.nets[0], pyramid, found, scope.rotation) if self.nets else found
+            found = verify(self.nets[0], pyramid, found, max(scope.rotation, self.model.lean)) if self.nets else found
             if len(self.nets) > 1 and large:  # a large search must not hoard its rejects
                 found = found[found[:, LOG_ODDS] >= self.model.verifiers[0].threshold]
             return found
@@ -109,11 +109,17 @@ class Engine:
         return _joined(in_parallel(job, -(-len(tiles) // each), threads))
 
     def _verify(self, net: Net, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
-        def job(index: int) -> np.ndarray:
-            some = found[index * _CANDIDATES_PER_JOB :][:_CANDIDATES_PER_JOB]
-            return verify(net, pyramid, some, scope.rotation)
+        each = max(len(found) // (32 * threads), _CANDIDATES_PER_JOB)
 
-        return _joined(in_parallel(job, len(found) // _CANDIDATES_PER_JOB + 1, threads))
+        def job(index: int) -> np.ndarray:
+            return verify(net, pyramid, found[index * each :][:each], max(scope.rotation, self.model.lean))
+
+        return _joined(in_parallel(job, len(found) // each + 1, threads))
+
+
+def pass_on(verifier: Verifier, found: np.ndarray) -> np.ndarray:
+    """The candidates that the next verifier needs to see."""
+    return merge(found, verifier.threshold, _NEAR_COPY, verifier.sure)
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:

@@ -4,11 +4,16 @@ import numpy as np
 
 from gradet.engine.pyramid import HEIGHT, WIDTH
 from gradet.learn.examples import Examples
-from gradet.learn.render import GRAINS, plain_looks
+from gradet.learn.render import GRAINS, WAVES, plain_looks
+
+_MOST_CYCLES = 5.0  # of shade across a patch
 
 
-def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) -> np.ndarray:
-    """Changes of light, colour, focus and framing. `strength` scales how often the harsh ones are drawn."""
+def random_looks(rng: np.random.Generator, count: int, side: int, strength: float = 1.0) -> np.ndarray:
+    """Changes of light, colour, focus and framing, for patches of `side` pixels.
+
+    `strength` scales how often the harsh ones are drawn.
+    """
     looks = plain_looks(count)
 
     def sometimes(chance: float) -> np.ndarray:
@@ -18,28 +23,40 @@ def random_looks(rng: np.random.Generator, count: int, strength: float = 1.0) ->
         return rng.uniform(low, high, count)
 
     looks["blur"] = sometimes(0.4) * uniform(-0.15, 0.33)
-    looks["saturation"] = ~sometimes(0.3) * np.exp(rng.normal(-0.1, 0.3, count))
+    looks["saturation"] = ~sometimes(0.35) * np.exp(rng.normal(-0.1, 0.3, count))
     looks["tint"] = np.exp(rng.normal(0, 0.07, (count, 4)) * uniform(0, 2)[:, None])
-    looks["curve"] = rng.normal(0, 0.35, count).clip(-0.9, 0.9)
+    looks["curve"] = rng.normal(0, 0.4, count).clip(-0.9, 0.9)
     looks["slope"] = sometimes(0.4)[:, None] * rng.normal(0, 0.6, (count, 2))
-    direction = uniform(0, 2 * np.pi)
-    band = [
-        uniform(-0.8, 0.8),
-        np.exp(uniform(-2.3, 0.3)),
-        np.exp(uniform(1, 3.5)),
-        sometimes(0.3) * uniform(0.2, 0.88),
-    ]
-    looks["shadow"] = np.column_stack([np.cos(direction), np.sin(direction), *band])
-    looks["noise"], looks["grain"] = sometimes(0.35) * np.exp(uniform(0, 2.5)), rng.integers(GRAINS, size=count)
-    dark, hazy = sometimes(0.15), sometimes(0.18)
+    shaded = sometimes(0.33)
+    _cast_shadows(rng, looks, shaded, side)
+    looks["noise"], looks["grain"] = sometimes(0.35) * np.exp(uniform(0.3, 2.6)), rng.integers(GRAINS, size=count)
+    looks["noise"][shaded] /= 4  # two hardships at once would leave nothing to learn from
+    looks["slope"][shaded] /= 2
+    dark, hazy = sometimes(0.15), sometimes(0.22)
     exposure = np.where(dark, np.exp(uniform(-3.2, -1)), np.exp(rng.normal(0, 0.25, count)))
     looks["exposure"] = np.where(hazy, np.exp(uniform(-2.5, -0.3)), exposure)
     looks["haze"] = hazy * uniform(0.1, 1) * 255 * (1 - looks["exposure"])
-    cut = rng.random((count, 4)) < 0.025 * strength
+    cut = rng.random((count, 4)) < 0.03 * strength
     whole = sometimes(0.03)[:, None]  # an object that fills the frame
-    ends = np.where(whole, rng.uniform(0.28, 0.42, (count, 4)), np.where(cut, rng.uniform(0.1, 0.42, (count, 4)), 1))
+    ends = np.where(whole, rng.uniform(0.22, 0.42, (count, 4)), np.where(cut, rng.uniform(0.05, 0.42, (count, 4)), 1))
     looks["frame"] = ends * [-1, -1, 1, 1]
     return looks
+
+
+def _cast_shadows(rng: np.random.Generator, looks: np.ndarray, chosen: np.ndarray, side: int) -> None:
+    """One long wave is a wall's edge or light from the side, a short one is blinds, and several are leaves."""
+    count = len(looks)
+    usual = rng.uniform(np.log(0.4), np.log(np.clip(side / 4, 1, _MOST_CYCLES)), (count, 1))
+    cycles = np.exp(usual + rng.normal(0, 0.2, (count, WAVES)))
+    heights = rng.random((count, WAVES)) ** 2 * (rng.random((count, 1)) < 0.4)
+    heights[:, 0] = 1
+    # An edge is at least a pixel wide, as sampling would leave it.
+    edges = np.hypot(0.9 / side, rng.random((count, 1)) ** 3 * 0.3 / cycles[:, :1])
+    heights /= 4 * edges * np.linalg.norm(heights * cycles, axis=1, keepdims=True)
+    angles = rng.uniform(0, 2 * np.pi, (count, WAVES))
+    looks["waves"] = np.dstack([cycles * np.cos(angles), cycles * np.sin(angles), rng.random((count, WAVES)), heights])
+    depths = chosen * rng.triangular(0.2, 0.8, 0.93, count)
+    looks["shade"] = np.column_stack([heights[:, 0] * rng.normal(0, 0.25, count), depths])
 
 
 def negate(looks: np.ndarray, chosen: np.ndarray) -> None:

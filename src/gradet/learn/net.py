@@ -1,20 +1,36 @@
-"""A small convolutional net in float32: its passes forward and backward, and the optimiser."""
+"""A small convolutional net in training: its passes forward and backward, and the optimiser.
+
+Weights and gradients are float32. The passes are in fixed point, as in detection, which makes them twice as fast.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gradet.engine.jit import kernel
-from gradet.engine.lanes import greater, load, maximum, pointer, reinterpret, splat, store
-from gradet.engine.products import COLUMNS, ROWS, convolution_offsets, product_tile
+from gradet.engine.lanes import convert, greater, load, maximum, minimum, pointer, splat, store, view
+from gradet.engine.patches import input_offsets
+from gradet.engine.products import (
+    COLUMNS,
+    ONE,
+    ROWS,
+    convolution_offsets,
+    convolve,
+    fixed_point,
+    output_offsets,
+    product_tile,
+    right_factor,
+    rounded,
+)
 from gradet.model import Layer
-from gradet.model.form import PATCH_CHANNELS
 
 SHARD = 32  # patches in one pass: few enough that their activations stay in cache
 _ADAM_RATE = 0.15  # as a share of Muon's
-_DEPTH = 384  # terms summed in one sweep, likewise
+_DEPTH = 192  # pairs of terms summed in one sweep, likewise
+_CUT_OFF = 2e-5  # the share of active values that may exceed a ceiling
+_ERROR_ONE = 8192  # errors have thirteen fractional bits
 
 
 class Convolution(NamedTuple):
@@ -25,72 +41,88 @@ class Convolution(NamedTuple):
     channels: int
 
 
+class _Product(NamedTuple):
+    """Offsets for `_accumulate`."""
+
+    out_rows: np.ndarray
+    out_columns: np.ndarray  # of each run
+    rows: np.ndarray
+    taps: np.ndarray
+
+
 class _Geometry(NamedTuple):
     shape: tuple[int, int, int]  # of the kernel: rows, columns, channels in
     stride: int
-    channels: int
-    rows: np.ndarray  # where each output position reads the input
+    rows: np.ndarray  # where each output position reads the input's pairs
     taps: np.ndarray
-    outputs: np.ndarray  # where it writes
-    columns: np.ndarray
-    runs: np.ndarray  # every sixteenth tap
-    weight_rows: np.ndarray
-    channel_taps: np.ndarray
+    to_weights: _Product  # its sums run over pairs of patches, one from each half of the shard
+    to_input: _Product
 
 
 class Net:
-    """Weights are (taps, channels) matrices. Every layer has a multiple of 16 channels."""
+    """Weights are (taps, channels) matrices; call `fix` after changing them. Channels come in multiples of 16."""
 
     def __init__(self, rng: np.random.Generator, patch: tuple[int, int], design: Sequence[Convolution]) -> None:
         self.geometry, self.weights, self.biases = [], [], []
-        size, before = patch, PATCH_CHANNELS
+        places = input_offsets(*patch)
         for side, stride, channels in design:
-            shape = min(side or size[1], size[1]), min(side or size[0], size[0]), before
-            rows, taps = convolution_offsets(size, shape, stride, SHARD)
-            steps = [np.arange(n, dtype=np.int32) for n in (len(rows), channels // COLUMNS, len(taps), channels)]
-            offsets = steps[0] * channels, steps[1] * COLUMNS, taps[::COLUMNS].copy(), steps[2] * channels, steps[3]
-            self.geometry.append(_Geometry(shape, stride, channels, rows, taps, *offsets))
+            height, width, before = places.shape
+            shape = min(side or height, height), min(side or width, width), before
+            rows, taps = convolution_offsets(places, shape, stride, SHARD)
+            positions, numbers, columns = (np.arange(n, dtype=np.int32) for n in (len(rows), len(taps), channels // 2))
+            to_weights = _Product(numbers * channels, columns[::8] * 2, taps, rows[: len(rows) // 2])
+            to_input = _Product(rows, taps[::COLUMNS].copy(), positions * len(columns), columns)
+            self.geometry.append(_Geometry(shape, stride, rows // 2, taps[::2] // 2, to_weights, to_input))
             self.weights.append(rng.normal(0, math.sqrt(2 / len(taps)), (len(taps), channels)).astype(np.float32))
             self.biases.append(np.zeros(channels, np.float32))
-            size, before = ((size[0] - shape[1]) // stride + 1, (size[1] - shape[0]) // stride + 1), channels
+            places = output_offsets(((width - shape[1]) // stride + 1, (height - shape[0]) // stride + 1), channels)
         self.weights[-1] *= 0.1
-        self.transposed = [np.ascontiguousarray(weights.T) for weights in self.weights]
+        self.fix()
 
-    def forward(self, patches: np.ndarray) -> list[np.ndarray]:
-        """Every layer's activations for SHARD patches, the input first."""
-        activations = [patches]
-        for layer, weights, bias in zip(self.geometry, self.weights, self.biases, strict=True):
-            out = np.empty((len(layer.rows), layer.channels), np.float32)
-            lowest = -np.inf if layer is self.geometry[-1] else 0.0
-            _forward(activations[-1].ravel(), layer.rows, layer.taps, weights, bias, lowest, out)
+    def fix(self) -> None:
+        """Round the weights for the passes to come."""
+        fixed = [fixed_point(weights, bias) for weights, bias in zip(self.weights, self.biases, strict=True)]
+        self._fixed = [(right_factor(weights), starts, scales) for weights, starts, scales in fixed]
+        self._transposed = [np.ascontiguousarray(layer.weights.view(np.int32).T) for layer in fixed]
+
+    def forward(self, patches: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The outputs for SHARD patches, and every layer's input."""
+        activations = [patches.ravel()]
+        for layer, fixed in zip(self.geometry, self._fixed, strict=True):
+            out, hidden = np.empty(len(layer.rows) * len(fixed[1]), np.int16), layer is not self.geometry[-1]
+            _forward(activations[-1], layer.rows, layer.taps, *fixed, hidden, out)
             activations.append(out)
-        return activations
+        return activations.pop().reshape(SHARD, -1) * np.float32(1 / ONE), activations
 
-    def backward(self, activations: list[np.ndarray], error: np.ndarray, gradients: list[np.ndarray]) -> None:
+    def backward(self, inputs: list[np.ndarray], error: np.ndarray, gradients: list[np.ndarray]) -> None:
         """Add to `gradients` (the weights', then the biases'), given the loss's gradient at the outputs."""
-        count = len(self.geometry)
+        count, error, active = len(self.geometry), error.ravel(), np.ones(error.size, np.int16)
         for index in reversed(range(count)):
-            layer, below = self.geometry[index], activations[index].ravel()
-            _gate(error, activations[index + 1], index < count - 1, gradients[count + index])
-            _accumulate(
-                gradients[index].ravel(), layer.weight_rows, layer.columns, below, layer.taps, layer.rows, error
-            )
+            layer, passed = self.geometry[index], np.empty(len(error), np.int16)
+            _gate(error, active, passed, gradients[count + index])
+            right = _pair_halves(passed).reshape(-1, len(self.biases[index]))
+            active, scale = inputs[index], 1 / (ONE * _ERROR_ONE)
+            _accumulate(gradients[index].ravel(), *layer.to_weights, _pair_halves(active), right, scale)
             if index:
-                spread, weights = np.zeros_like(activations[index]), self.transposed[index]
-                _accumulate(
-                    spread.ravel(), layer.rows, layer.runs, error.ravel(), layer.outputs, layer.channel_taps, weights
-                )
-                error = spread
+                error, scale = np.zeros(len(active), np.float32), float(self._fixed[index][2][0]) / _ERROR_ONE
+                _accumulate(error, *layer.to_input, passed.view(np.int32), self._transposed[index], scale)
 
     def zero_gradients(self) -> list[np.ndarray]:
         return [np.zeros_like(values) for values in (*self.weights, *self.biases)]
 
-    def layers(self, outputs: int) -> tuple[Layer, ...]:
+    def ceilings(self, shards: Iterable[np.ndarray]) -> list[float]:
+        """What each layer's outputs hardly ever exceed. The last two get none, as boxes need their finer steps."""
+        seen = map(np.concatenate, zip(*(self.forward(patches)[1][1:-1] for patches in shards), strict=True))
+        highest = (np.quantile(np.append(values[values > 0], 0), 1 - _CUT_OFF) / ONE for values in seen)
+        return [*(max(float(value), 1 / 16) for value in highest), 0.0, 0.0]
+
+    def layers(self, outputs: int, ceilings: Sequence[float] = ()) -> tuple[Layer, ...]:
         """The net as model data, with only the first `outputs` of its last layer."""
         ends = [None] * (len(self.geometry) - 1) + [outputs]
+        parts = zip(self.geometry, self.weights, self.biases, ends, ceilings or [0.0] * len(ends), strict=True)
         return tuple(
-            Layer(weights.reshape(*layer.shape, -1)[..., :end], bias[:end], layer.stride)
-            for layer, weights, bias, end in zip(self.geometry, self.weights, self.biases, ends, strict=True)
+            Layer(weights.reshape(*layer.shape, -1)[..., :end], bias[:end], layer.stride, ceiling)
+            for layer, weights, bias, end, ceiling in parts
         )
 
 
@@ -116,7 +148,7 @@ class Optimiser:
             else:
                 square += 0.01 * (gradient * gradient - square)
                 values -= _ADAM_RATE * rate * momentum / (np.sqrt(square / (1 - 0.99**self.steps)) + 1e-6)
-        net.transposed = [np.ascontiguousarray(weights.T) for weights in net.weights]
+        net.fix()
 
 
 def _orthogonal(matrix: np.ndarray) -> np.ndarray:
@@ -135,20 +167,27 @@ def _forward(
     rows: np.ndarray,
     taps: np.ndarray,
     weights: np.ndarray,
-    bias: np.ndarray,
-    lowest: float,
+    starts: np.ndarray,
+    scales: np.ndarray,
+    rectified: bool,
     out: np.ndarray,
 ) -> None:
-    channels = len(bias)
-    for column in range(0, channels, COLUMNS):
-        start, right = load(bias, column, 16), pointer(weights, column)
-        for row in range(0, len(rows), ROWS):
-            last = min(len(rows) - row, ROWS) - 1
-            sums = product_tile(
-                pointer(left, 0), pointer(rows, row), last, pointer(taps, 0), len(taps), right, channels, start
-            )
-            for i in range(ROWS):
-                store(out, (row + min(i, last)) * channels + column, maximum(sums[i], lowest))
+    pairs, shape = view(pointer(left, 0), np.int32), (len(rows), len(taps), len(starts))
+    fixed, kinds = (pointer(weights, 0), pointer(starts, 0), pointer(scales, 0)), (False, False, rectified)
+    convolve(pairs, pointer(rows, 0), pointer(taps, 0), fixed, shape, kinds, pointer(out, 0))
+
+
+def _pair_halves(values: np.ndarray) -> np.ndarray:
+    pairs = np.empty(len(values) // 2, np.int32)
+    _interleave(values, pairs)
+    return pairs
+
+
+@kernel
+def _interleave(values: np.ndarray, pairs: np.ndarray) -> None:
+    for at in range(0, len(pairs), 16):
+        low, high = convert(load(values, at, 16), np.int32), convert(load(values, len(pairs) + at, 16), np.int32)
+        store(pairs, at, (low & 0xFFFF) | (high << 16))
 
 
 @kernel
@@ -156,37 +195,36 @@ def _accumulate(
     out: np.ndarray,
     out_rows: np.ndarray,
     out_columns: np.ndarray,
-    left: np.ndarray,
     rows: np.ndarray,
     taps: np.ndarray,
+    left: np.ndarray,
     right: np.ndarray,
+    scale: float,
 ) -> None:
-    """Add the product to `out`, in which rows, and runs of 16 columns, lie at the given offsets."""
-    zeros, pitch = splat(0, np.float32, 16), right.shape[1]
+    """Add the scaled product to `out`, in which rows, and runs of 16 columns, lie at the given offsets."""
+    zeros, pitch = splat(0, np.int32, 16), right.shape[1]
     for first in range(0, len(taps), _DEPTH):
         depth, some = min(len(taps) - first, _DEPTH), pointer(taps, first)
-        for run in range(len(out_columns)):
-            columns = pointer(right, first * pitch + run * COLUMNS)
-            for row in range(0, len(rows), ROWS):
-                last = min(len(rows) - row, ROWS) - 1
+        for row in range(0, len(rows), ROWS):
+            last = min(len(rows) - row, ROWS) - 1
+            for run in range(len(out_columns)):
+                columns = pointer(right, first * pitch + run * COLUMNS)
                 sums = product_tile(pointer(left, 0), pointer(rows, row), last, some, depth, columns, pitch, zeros)
                 for i in range(ROWS):
                     if i <= last:
                         at = pointer(out, pointer(out_rows, row)[i] + pointer(out_columns, 0)[run])
-                        store(at, 0, load(at, 0, 16) + sums[i])
+                        store(at, 0, load(at, 0, 16) + convert(sums[i], np.float32) * scale)
 
 
 @kernel
-def _gate(error: np.ndarray, activations: np.ndarray, rectified: bool, bias_gradient: np.ndarray) -> None:
-    """Pass the error back through the ReLU, and sum it by channel."""
+def _gate(error: np.ndarray, activations: np.ndarray, passed: np.ndarray, bias_gradient: np.ndarray) -> None:
+    """Pass the error back through the ReLU, round it, and sum it by channel."""
     channels = len(bias_gradient)
     for column in range(0, channels, COLUMNS):
-        sums = load(bias_gradient, column, 16)
-        for at in range(column, error.size, channels):
-            passed = load(error, at, 16)
-            if rectified:
-                active = greater(reinterpret(load(activations, at, 16), np.int32), 0)
-                passed = reinterpret(reinterpret(passed, np.int32) & active, np.float32)
-                store(error, at, passed)
-            sums += passed
-        store(bias_gradient, column, sums)
+        sums = splat(0, np.int32, 16)
+        for at in range(column, len(error), channels):
+            whole = rounded(minimum(maximum(load(error, at, 16) * _ERROR_ONE, -32767.0), 32767.0))
+            whole &= convert(greater(load(activations, at, 16), 0), np.int32)
+            store(passed, at, convert(whole, np.int16))
+            sums += whole
+        store(bias_gradient, column, load(bias_gradient, column, 16) + convert(sums, np.float32) * (1 / _ERROR_ONE))

@@ -30,10 +30,9 @@ class Effort(NamedTuple):
     draws: int  # from those, for one arrangement
     ladder: tuple[tuple[int, float, float], ...]  # see sieve.Rung
     mined_pixels: float  # in one round
-    nets: int
-    patches: int  # that each trains on
-    context: float  # a factor on their context: few examples show too few surroundings to learn from
-    passed: float  # share of its false alarms that each net passes on
+    patches: tuple[int, ...]  # that each net trains on
+    passed: tuple[float, ...]  # share of its false alarms that each net but the last passes on
+    sure: float  # log-odds that a net is hardly ever wrong about
     prior: float  # how far to rely on sizes; a well-taught net needs no such help
     memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
@@ -50,17 +49,16 @@ def effort_for(examples: int, classes: int) -> Effort:
     def between(few: float, many: float) -> float:
         return few * (many / few) ** plenty
 
-    length = between(1, 1.75) * (1 + math.log2(classes) / 8)
-    rungs = ((32, 0.04, 0.25), (32, 0.012, 0.12), (64, 0.004, 0.07), (128, 0.0016, 0.04))
+    length = between(1, 2.4) * (1 + math.log2(classes) / 8)
+    rungs = ((32, 0.06, 0.3), (40, 0.015, 0.15), (80, 0.005, 0.08), (160, 0.0016, 0.04))
     return Effort(
         windows=int(between(6000, 150_000)),
         draws=int(between(500, 12_000)),
         ladder=tuple((8 * round(count * length / 8), strict, lenient) for count, strict, lenient in rungs),
         mined_pixels=between(1e7, 2e9),
-        nets=2 if examples < 1000 else 3,
-        patches=int(between(50_000, 6e6)),
-        context=between(0.85, 1.0),
-        passed=between(0.22, 0.11),
+        patches=tuple(int(between(50_000, many)) for many in (8e6, 10e6, 17e6))[: 2 if examples < 1000 else 3],
+        passed=(between(0.22, 0.17), between(0.22, 0.27)),
+        sure=between(30, 4),
         prior=1 - plenty,
         memory=between(0.5, 0.2),
         swapped=between(0.3, 0.1),
@@ -82,10 +80,10 @@ class Plan:
     min_size: float
     colour: bool
 
-    def draw(self, count: int, among: np.ndarray) -> Drawn:
-        """Examples to train on. Rare classes are drawn more often than their share."""
+    def draw(self, count: int, among: np.ndarray, weights: np.ndarray | float = 1.0) -> Drawn:
+        """Examples to train on. Rare classes are drawn more often than their share, and so are the heavier."""
         labels = self.examples.labels[among]
-        chances = np.bincount(labels)[labels] ** -0.5
+        chances = np.bincount(labels)[labels] ** -0.5 * weights
         chosen = self.rng.choice(among, count, p=chances / chances.sum())
         mirrors, turns = (allowed[self.examples.labels[chosen]] for allowed in self.symmetry[:2])
         quarters = turns * self.rng.integers(4, size=count) if turns.any() else np.zeros(count, int)

@@ -14,6 +14,7 @@ class Jitter(NamedTuple):
     scale: float
     stretch: float
     turn: float
+    wild: float = 0.0  # the share of candidates that are more than twice as far off
 
 
 class Drawn(NamedTuple):
@@ -42,6 +43,8 @@ def near(rng: np.random.Generator, examples: Examples, drawn: Drawn, aspects: np
     count, truth = len(chosen), examples.boxes[chosen]
     truth[quarters % 2 == 1, 2:] = truth[quarters % 2 == 1, :1:-1]
     noise = rng.normal(0, 1, (count, 5)).clip(-2.3, 2.3)
+    if jitter.wild:
+        noise[rng.random(count) < jitter.wild, :3] *= 2.3
     size = np.sqrt(truth[:, 2] * truth[:, 3]) * np.exp(noise[:, 2] * jitter.scale)
     shape = np.sqrt(aspects * np.exp(noise[:, 3] * jitter.stretch))
     sides = np.column_stack([size * shape * np.where(mirrored, -1, 1), size / shape])

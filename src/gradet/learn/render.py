@@ -6,9 +6,11 @@ import numpy as np
 
 from gradet.engine import patches
 from gradet.engine.jit import inline, kernel, routine
-from gradet.engine.lanes import Lanes, Pointer, interleave, load, maximum, minimum, pointer, store
+from gradet.engine.lanes import Lanes, Pointer, convert, load, magnitude, maximum, minimum, pointer, store, view
 from gradet.engine.pyramid import LEVEL
+from gradet.model.form import PATCH_CHANNELS
 
+WAVES = 3
 # A look says how to change one patch. Lengths are fractions of the patch's sides, from its centre.
 LOOK = np.dtype(
     [
@@ -21,7 +23,8 @@ LOOK = np.dtype(
         ("tint", "f4", 4),  # a gain for each channel
         ("curve", "f4"),  # lifts or lowers the middle tones
         ("slope", "f4", 2),  # of the light, across and down
-        ("shadow", "f4", 6),  # a band's normal, its middle and half width, the edge's sharpness, and its depth
+        ("waves", "f4", (WAVES, 4)),  # triangle waves: cycles across and down, phase and height
+        ("shade", "f4", 2),  # it falls where their sum exceeds the first value, and takes this share of the light
         ("noise", "f4"),  # in grey levels, before the exposure
         ("grain", "i4"),  # where in the table of noise to start
         ("exposure", "f4"),
@@ -41,11 +44,13 @@ def plain_looks(count: int) -> np.ndarray:
 
 
 def render_patches(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """(N, height, width, 4) inputs for a verifier.
+    """A row of int16 for each patch, as patches.describe writes it.
 
     A frame is the number of a picture in `tables`, then what patches.sample takes: x, y, steps across and down, angle.
     """
-    out = np.empty((len(frames), size[1], size[0], 4), np.float32)
+    if size[0] % 4 or size[1] % 4:
+        raise ValueError("a patch's sides must be multiples of 4")
+    out = np.empty((len(frames), size[1] * size[0] * PATCH_CHANNELS), np.int16)
     _run(tables, frames, looks, size, out, np.empty((0, 0, 0), np.int16))
     return out
 
@@ -58,7 +63,7 @@ def render_greys(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray | Non
         frames,
         plain_looks(len(frames)) if looks is None else looks,
         size,
-        np.empty((0, 0, 0, 0), np.float32),
+        np.empty((0, 0), np.int16),
         out,
     )
     return out
@@ -110,11 +115,6 @@ def _unit(values: Lanes) -> Lanes:
     return minimum(maximum(values, 0.0), 1.0)
 
 
-@inline
-def _magnitude(values: Lanes) -> Lanes:
-    return maximum(values, values * -1.0)
-
-
 @routine
 def _paste(patch: Pointer, other: Pointer, places: np.ndarray, side: int, kept: Pointer, hidden: Pointer) -> None:
     count = places.shape[1]
@@ -125,26 +125,30 @@ def _paste(patch: Pointer, other: Pointer, places: np.ndarray, side: int, kept: 
         outside = (maximum(u, v) + minimum(u, v) * kept[4] - 1.0) * (min(kept[2], kept[3]) * side / 2)
         covered = maximum(maximum(x - hidden[2], y - hidden[3]), maximum(x * -1.0 + hidden[0], y * -1.0 + hidden[1]))
         share = _unit(maximum(outside, covered * -side))
-        share = interleave(interleave(share, share), interleave(share, share))
-        ours = load(patch, 4 * n, 32)
-        store(patch, 4 * n, ours + (load(other, 4 * n, 32) - ours) * share)
+        for at in range(n, 3 * count, count):
+            ours = load(patch, at, 8)
+            store(patch, at, ours + (load(other, at, 8) - ours) * share)
+
+
+@inline
+def _smooth(given: Pointer, out: Pointer, step: int, end: int, amount: np.float32) -> None:
+    for at in range(step, end - step, 8):
+        here = load(given, at, 8)
+        store(out, at, here + (load(given, at - step, 8) + load(given, at + step, 8) - here - here) * amount)
 
 
 @routine
-def _blur(patch: Pointer, width: int, height: int, amount: np.float32, spare: Pointer) -> None:
+def _blur(plane: Pointer, width: int, height: int, amount: np.float32, spare: Pointer) -> None:
     """The outermost pixels are blurred along the edge only."""
-    pitch, end = 4 * width, 4 * width * height
-    for at in range(4, end - 4, 8):
-        here = load(patch, at, 8)
-        store(spare, at, here + (load(patch, at - 4, 8) + load(patch, at + 4, 8) - here - here) * amount)
-    for at in range(0, end, pitch):
-        store(spare, at, load(patch, at, 4))
-        store(spare, at + pitch - 4, load(patch, at + pitch - 4, 4))
-    for at in range(0, end, pitch):
-        above, below = max(at - pitch, 0), min(at + pitch, end - pitch)
-        for i in range(0, pitch, 4):
-            here = load(spare, at + i, 4)
-            store(patch, at + i, here + (load(spare, above + i, 4) + load(spare, below + i, 4) - here - here) * amount)
+    end, across, both = width * height, spare, pointer(spare, width * height + 8)
+    _smooth(plane, across, 1, end, amount)
+    for at in range(0, end, width):
+        across[at], across[at + width - 1] = plane[at], plane[at + width - 1]
+    _smooth(across, both, width, end, amount)
+    for at in range(width):
+        both[at], both[end - width + at] = across[at], across[end - width + at]
+    for at in range(0, end, 8):
+        store(plane, at, load(both, at, 8))
 
 
 @inline
@@ -155,38 +159,48 @@ def _exposed(colour: Lanes, grey: Lanes, light: Lanes, noise: Lanes, tone: tuple
     return minimum(maximum(colour * exposure + haze, 0.0), 255.0)
 
 
+@inline
+def _sum_of_waves(wave: Pointer, x: Lanes, y: Lanes) -> Lanes:
+    heights = x * 0.0
+    for _ in range(WAVES):
+        cycles = magnitude(x * wave[0] + y * wave[1] + wave[2])
+        cycles -= convert(convert(cycles, np.int32), np.float32)
+        heights += (magnitude(cycles - 0.5) * 4.0 - 1.0) * wave[3]
+        wave = pointer(wave, 4)
+    return heights
+
+
 @routine
 def _relight(patch: Pointer, places: np.ndarray, look: np.void, noise: Pointer) -> None:
-    count, tint, slope, shadow = places.shape[1], look["tint"], look["slope"], look["shadow"]
+    count, tint, slope, waves = places.shape[1], look["tint"], look["slope"], look["waves"]
+    level, depth = look["shade"]
     tone, strength = (look["saturation"], look["curve"], look["exposure"], look["haze"]), look["noise"]
     speckle = (
         strength * min(abs(tone[0]), 1) * 0.3
     )  # a camera's noise is mostly in brightness, and all of it without colour
     for n in range(0, count, 8):
         x, y = load(places, n, 8), load(places, count + n, 8)
-        shade = _unit((_magnitude(x * shadow[0] + y * shadow[1] - shadow[2]) - shadow[3]) * -shadow[4] + 0.5)
-        light = maximum(x * slope[0] + y * slope[1] + 1.0, 0.1) * (shade * -shadow[5] + 1.0)
-        red, green, blue = patches.load_colours(patch, n)
+        light = maximum(x * slope[0] + y * slope[1] + 1.0, 0.1)
+        if depth:
+            light *= _unit(_sum_of_waves(pointer(waves, 0), x, y) - level + 0.5) * -depth + 1.0
+        red, green, blue = load(patch, n, 8), load(patch, count + n, 8), load(patch, 2 * count + n, 8)
         red, green, blue = red * tint[0], green * tint[1], blue * tint[2]
-        grey, at = red * 0.25 + green * 0.625 + blue * 0.125, (look["grain"] + 3 * n) % (GRAINS - 24)
+        grey, at = patches.luma(red, green, blue), (look["grain"] + 3 * n) % (GRAINS - 24)
         grain = load(noise, at, 8) * strength
-        red = _exposed(red, grey, light, grain + load(noise, at + 8, 8) * speckle, tone)
-        blue = _exposed(blue, grey, light, grain + load(noise, at + 16, 8) * speckle, tone)
-        green = _exposed(green, grey, light, grain, tone)
-        patches.store_channels(patch, n, red, green, blue, blue)
+        store(patch, n, _exposed(red, grey, light, grain + load(noise, at + 8, 8) * speckle, tone))
+        store(patch, count + n, _exposed(green, grey, light, grain, tone))
+        store(patch, 2 * count + n, _exposed(blue, grey, light, grain + load(noise, at + 16, 8) * speckle, tone))
 
 
 @routine
-def _cut(patch: Pointer, width: int, height: int, frame: Pointer) -> None:
+def _cut(plane: Pointer, width: int, height: int, frame: Pointer) -> None:
     left, right = max(int((frame[0] + 0.5) * width), 0), min(int((frame[2] + 0.5) * width), width - 1)
     top, bottom = max(int((frame[1] + 0.5) * height), 0), min(int((frame[3] + 0.5) * height), height - 1)
     if left > 0 or top > 0 or right < width - 1 or bottom < height - 1:
         for j in range(height):
+            inside = pointer(plane, max(min(max(j, top), bottom), 0) * width)
             for i in range(width):
-                inside = max(min(max(j, top), bottom, height - 1), 0) * width + max(
-                    min(max(i, left), right, width - 1), 0
-                )
-                store(patch, 4 * (j * width + i), load(patch, 4 * inside, 4))
+                plane[j * width + i] = inside[max(min(max(i, left), right), 0)]
 
 
 @kernel
@@ -202,7 +216,7 @@ def _render(
     inputs: np.ndarray,
     greys: np.ndarray,
 ) -> None:
-    count = width * height
+    count = patches.plane_size(width, height)
     patch, other, spare = pointer(floats, 0), pointer(floats, len(floats) // 3), pointer(floats, len(floats) // 3 * 2)
     for n in range(len(frames)):
         look = looks[n]
@@ -210,15 +224,14 @@ def _render(
         if look["other"][0] >= 0:
             _sample(tables, pointer(look["other"], 0), width, height, other, spare)
             _paste(patch, other, places, min(width, height), pointer(look["kept"], 0), pointer(look["hidden"], 0))
-        if look["blur"]:
-            _blur(patch, width, height, look["blur"], spare)
+        for colour in range(3 if look["blur"] else 0):
+            _blur(pointer(patch, colour * count), width, height, look["blur"], spare)
         _relight(patch, places, look, pointer(noise, 0))
-        _cut(patch, width, height, pointer(look["frame"], 0))
+        for colour in range(3):
+            _cut(pointer(patch, colour * count), width, height, pointer(look["frame"], 0))
         if len(inputs):
-            patches.describe(patch, count, spare)
-            for i in range(0, 4 * count, 32):
-                store(inputs, 4 * count * n + i, load(patch, i, 32))
+            patches.describe(patch, width, height, view(pointer(inputs, n * inputs.shape[1]), np.int32), spare)
         else:
-            grey = pointer(greys, count * n)
-            for i in range(count):
-                grey[i] = (2 * patch[4 * i] + 5 * patch[4 * i + 1] + patch[4 * i + 2]) * (LEVEL / 8) + 0.5
+            grey = pointer(greys, width * height * n)
+            for i in range(width * height):
+                grey[i] = patches.luma(patch[i], patch[count + i], patch[2 * count + i]) * LEVEL + 0.5

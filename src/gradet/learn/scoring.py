@@ -69,7 +69,7 @@ def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[f
     drawn = plan.draw(count, members)._replace(quarters=np.zeros(count, int))  # the papers' learners see none
     jitter = Jitter(0.02, 0.1, plan.effort.distortion, 5.0)
     poses = near(rng, examples, drawn, np.full(count, box[0] / box[1]), jitter)
-    looks = random_looks(rng, count)
+    looks = random_looks(rng, count, min(size))
     looks["frame"] = -1, -1, 1, 1
     others, places = random_frames(rng, examples, count, size), poses.objects * np.tile(box / size, 2)
     change_surroundings(rng, looks, others, places, plan.effort.swapped, plan.effort.swapped)

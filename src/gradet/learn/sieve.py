@@ -20,16 +20,17 @@ from gradet.learn.render import render_greys
 from gradet.learn.windows import WindowTests
 from gradet.model import Cell, Model, RatioPlane, Stage, Test
 
-ARRANGEMENT_SIZE = 4
-MARGIN = 3.0  # pixels of surroundings in a window
-JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, turn=6.0)  # the nearest window is never far off
-STRENGTH = 0.45  # of the augmentation: these tests ignore most changes of light by themselves
+ARRANGEMENT_SIZE = 3
+MARGIN = 2.0  # pixels of surroundings in a window
+JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, turn=8.0)  # the nearest window is never far off
+STRENGTH = 0.8  # of the augmentation
 _ROOT_SHARE = 0.1  # of small windows that a shared root passes; of large ones, its square root
 _CHUNK = 4096
 
 # Each plane costs as much as fifty arrangements, and more than these eight found no more faces.
+# A wider margin does as well in even light, but beside the edge of a shadow it leaves no test true.
 _NEIGHBOURS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)
-PLANES = tuple(RatioPlane((1, 1), (1, 1), step, margin=0.85) for step in _NEIGHBOURS)
+PLANES = tuple(RatioPlane((1, 1), (1, 1), step, margin=0.35) for step in _NEIGHBOURS)
 
 
 class Rung(NamedTuple):
@@ -132,7 +133,7 @@ def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]
     drawn = plan.draw(count, shape.members)
     jitter = JITTER._replace(stretch=JITTER.stretch + plan.effort.distortion)
     poses = near(rng, plan.examples, drawn, np.full(count, shape.box[0] / shape.box[1]), jitter)
-    looks, others = random_looks(rng, count, STRENGTH), random_frames(rng, plan.examples, count, size)
+    looks, others = random_looks(rng, count, min(size), STRENGTH), random_frames(rng, plan.examples, count, size)
     scale = np.divide(shape.box, size)
     looks["frame"] *= np.tile(scale * 1.5, 2)
     looks["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does

@@ -8,13 +8,14 @@ from gradet.engine.candidates import LOG_ODDS
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import STRICT_SIZE, Engine, Scope
 from gradet.learn.examples import Examples
+from gradet.learn.lessons import Design
 from gradet.learn.mining import cost_of_all, mine
 from gradet.learn.net import Convolution
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.poses import Jitter
 from gradet.learn.progress import Progress
 from gradet.learn.sieve import learn_sieve
-from gradet.learn.verifier import Design, learn_verifier
+from gradet.learn.verifier import learn_verifier
 from gradet.model import Model, Verifier
 
 TILT = 22.5
@@ -31,28 +32,30 @@ def _layers(*layers: tuple[int, int, int]) -> tuple[Convolution, ...]:
 
 # About 0.1, 0.4 and 2.4 million multiply-adds. Each sees boxes that the one before has corrected.
 DESIGNS = (
-    Design(16, 1.5, _layers((4, 2, 16), (3, 2, 32), (0, 1, 48)), Jitter(0.08, 0.15, 0.02, 7), 0, 1),
-    Design(24, 1.5, _layers((4, 2, 16), (3, 2, 32), (3, 1, 48), (0, 1, 64)), Jitter(0.06, 0.11, 0.05, 7), 1, 4),
+    Design(16, 1.25, _layers((3, 2, 16), (3, 2, 32), (0, 1, 48)), Jitter(0.08, 0.15, 0.02, 10, 0.1), 0, 1),
+    Design(24, 1.25, _layers((3, 2, 16), (3, 2, 32), (3, 1, 48), (0, 1, 64)), Jitter(0.06, 0.11, 0.05, 10, 0.2), 1, 4),
     Design(
         40,
-        1.6,
-        _layers((4, 2, 16), (3, 2, 48), (3, 1, 48), (3, 2, 96), (0, 1, 128)),
-        Jitter(0.05, 0.09, 0.05, 7),
+        1.25,
+        _layers((3, 2, 16), (3, 2, 48), (3, 1, 48), (3, 2, 96), (0, 1, 128)),
+        Jitter(0.05, 0.09, 0.05, 9, 0.2),
         1,
-        6,
+        8,
     ),
 )
 
 
 def learn_verified(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
     plan = make_plan(examples, rng, progress)
-    model = replace(learn_sieve(plan), tilt=TILT)
-    for design in DESIGNS[: plan.effort.nets]:
-        model = _add_verifier(plan, model, design._replace(context=design.context * plan.effort.context))
+    # An upright search reports a leaning object's own sides, which frame it only if it is not long.
+    compact = all(max(shape.box) < 1.5 * min(shape.box) for shape in plan.shapes)
+    model = replace(learn_sieve(plan), tilt=TILT, lean=TILT * compact)
+    for design, patches in zip(DESIGNS, plan.effort.patches, strict=False):
+        model = _add_verifier(plan, model, design, patches)
     return _for_use(plan, model)
 
 
-def _add_verifier(plan: Plan, model: Model, design: Design) -> Model:
+def _add_verifier(plan: Plan, model: Model, design: Design, patches: int) -> Model:
     # Every round sees every background, or a picture that was added to fix a false alarm might go unseen.
     pixels = max(plan.effort.mined_pixels, 2 * cost_of_all(plan.examples))
 
@@ -66,17 +69,17 @@ def _add_verifier(plan: Plan, model: Model, design: Design) -> Model:
             return _false_alarms(plan, model, pixels, model.verifiers[-1].threshold - 1)
         return _false_alarms(plan, model, pixels / 2, -np.inf)
 
-    verifier = learn_verifier(plan, design, false_alarms, f"Training net {len(model.verifiers) + 1}")
+    verifier = learn_verifier(plan, design, patches, false_alarms, f"Training net {len(model.verifiers) + 1}")
     return _passing(plan, joined(verifier), _TRAINING_SHARE)
 
 
 def _for_use(plan: Plan, model: Model) -> Model:
     """Set how much each net passes on, and how their verdicts are joined."""
     effort, (first, *later) = plan.effort, model.verifiers
-    model = replace(model, verifiers=(replace(first, memory=effort.memory * _SIEVE_TRUST),))
-    for verifier in later:
-        model = _passing(plan, model, effort.passed)
-        verifier = replace(verifier, memory=effort.memory, threshold=_SECOND_LOOK)
+    model = replace(model, verifiers=(replace(first, memory=effort.memory * _SIEVE_TRUST, sure=effort.sure),))
+    for verifier, passed in zip(later, effort.passed, strict=False):
+        model = _passing(plan, model, passed)
+        verifier = replace(verifier, memory=effort.memory, threshold=_SECOND_LOOK, sure=effort.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
     return replace(
         model, second_look=True, size_prior=_size_prior(plan.examples, effort.prior), calibration=_CALIBRATION

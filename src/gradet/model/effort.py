@@ -22,6 +22,8 @@ def for_many_turns(model: Model) -> Model:
 
 
 def hastened(model: Model) -> Model:
-    """The model that effort="fast" runs: larger objects only, fewer doubtful windows, and the two cheapest nets."""
-    model = stricter(model, 1.5, 0.5)
-    return replace(model, min_size=1.5 * model.min_size, verifiers=model.verifiers[:2], second_look=False)
+    """The model that effort="fast" runs: larger objects only, fewer levels and doubtful windows, and one look."""
+    levels = min(model.levels_per_octave, 2) if model.verifiers else model.levels_per_octave  # nets correct the size
+    return replace(
+        stricter(model, 0.7, 1.1), min_size=1.25 * model.min_size, levels_per_octave=levels, second_look=False
+    )

@@ -15,7 +15,7 @@ from gradet.errors import ModelError
 from gradet.files import atomic_write
 from gradet.model.form import Cell, EdgePlane, Layer, Model, RatioPlane, Stage, Verifier
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "gradet"  # a single entry, since safetensors writes several in no fixed order
 _PARTS = {part.__name__: part for part in (Cell, EdgePlane, Layer, Model, RatioPlane, Stage, Verifier)}
 

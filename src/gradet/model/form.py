@@ -23,7 +23,7 @@ MAX_PLANES = 1024
 MAX_COUNT = 32767
 MAX_ARRANGEMENT = 64
 MAX_STRIDE = 8
-PATCH_CHANNELS = 4
+PATCH_CHANNELS = 6
 POSE_OUTPUTS = 5  # shift across and down, log width, log height, turn
 
 
@@ -212,17 +212,22 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """An unpadded convolution. `weights` is (rows, columns, channels in, channels out)."""
+    """An unpadded convolution. `weights` is (rows, columns, channels in, channels out).
+
+    With a `ceiling`, outputs are cut off there and kept in seven bits, which makes the next layer twice as fast.
+    """
 
     weights: np.ndarray
     bias: np.ndarray
     stride: int = 1
+    ceiling: float = 0.0
 
     def __post_init__(self) -> None:
         weights, bias = _freeze(self, "weights", np.float32, 4), _freeze(self, "bias", np.float32, 1)
         _require(weights.size and len(bias) == weights.shape[3], "a layer needs weights, and one bias for each channel")
         _require(max(np.abs(weights).max(), np.abs(bias).max()) < 1000, "a layer's weights are absurdly large")
         _number("a layer's stride", self.stride, 1, MAX_STRIDE, Integral)
+        _number("a layer's ceiling", self.ceiling, 0.01 if self.ceiling else 0, 128)
 
     def output(self, size: Pair) -> Pair:
         """The width and height that an input of this size gives."""
@@ -236,6 +241,7 @@ class Verifier:
 
     ReLUs join the layers. The outputs are one log-odds a class, the pose correction, and an (x, y) for each keypoint.
     A candidate keeps the share `memory` of the log-odds that it came with, and goes no further below `threshold`.
+    From `sure` up it absorbs at once those that the last merge would, which spares the later nets.
     """
 
     patch: Pair
@@ -243,15 +249,21 @@ class Verifier:
     layers: tuple[Layer, ...]
     threshold: float
     memory: float = 0.0
+    sure: float = 1e6
 
     def __post_init__(self) -> None:
         _pair("a patch's size", self.patch, 8, MAX_WINDOW)
         _require(self.patch[0] % 4 == self.patch[1] % 4 == 0, "a patch's sides must be multiples of 4")
         _number("a patch's context", self.context, 0.5, 4)
         _number("a verifier's threshold", self.threshold, -1e6, 1e6)
+        _number("a verifier's sure log-odds", self.sure, -1e6, 1e6)
         _number("a verifier's memory", self.memory, 0, 1)
         _parts("a verifier's layers", self.layers, Layer)
-        size, channels = self.patch, PATCH_CHANNELS
+        _require(self.layers and not self.layers[-1].ceiling, "a verifier needs a last layer, without a ceiling")
+        size, channels = self.patch, self.layers[0].weights.shape[2]
+        _require(
+            channels in range(2, PATCH_CHANNELS + 1, 2), "a verifier sees the first 2, 4 or 6 of a patch's channels"
+        )
         for index, layer in enumerate(self.layers):
             _require(layer.weights.shape[2] == channels, "a layer's channels do not match the layer before")
             _require(index == 0 or channels % 16 == 0, "a hidden layer's channels must be a multiple of 16")
@@ -270,7 +282,8 @@ class Model:
     box's area. `tilt` is how many degrees an object may lean and still be found upright. The final log-odds
     gain `size_prior`, which has a value for objects of 24, 48, 96 pixels and so on, and then `calibration` is
     the slope and intercept that correct them. `threshold` and `min_size` are the defaults for detection.
-    `report` tells how the model was made.
+    `report` tells how the model was made. Even in an upright search, a verifier may turn a candidate by up to `lean`
+    degrees, so that the next one sees the object righted.
     """
 
     classes: tuple[str, ...]
@@ -288,6 +301,7 @@ class Model:
     min_size: float = 24.0
     method: str = "hand-written"
     report: str = ""
+    lean: float = 0.0
 
     def __post_init__(self) -> None:
         _parts("a model's class names", self.classes, str)
@@ -305,6 +319,7 @@ class Model:
         for value in self.size_prior:
             _number("the size prior", value, -100, 100)
         _number("the tilt", self.tilt, 2, 180)
+        _number("the lean", self.lean, 0, 45)
         _pair("a calibration", self.calibration, -1e6, 1e6, Real)
         _require(self.calibration[0] > 0, "a calibration's slope must be positive")
         _number("the default threshold", self.threshold, 0, 1)

@@ -9,7 +9,7 @@ from gradet.detector import Detector
 from gradet.model.effort import stricter
 
 MIN_SIZE = 14.0
-_LEAST_ODDS = 0.04  # for objects up to the model's usual smallest size
+_LEAST_ODDS = 0.07  # for objects up to the model's usual smallest size
 _TURNED_ODDS = 10.0  # turned objects are rarer, and there are more places to see one wrongly
 _MOST = 0.8  # of the model's threshold: what an upright object of any size is sure to be covered at
 _SIEVE_SLACK = 1.25  # octaves of each stage's leniency

@@ -109,7 +109,7 @@ def _maps(plan: Plan, reference: Reference, poses: np.ndarray, count: int, size:
     placements = reference.place(reference.members.searchsorted(chosen), drawn, mirrored)
     # The fewer the examples, the more variety has to be invented.
     placements[:, :, :2] @= np.eye(2) + rng.normal(0, 0.7 * plan.effort.distortion, (count, 2, 2))
-    looks = random_looks(rng, count, STRENGTH)
+    looks = random_looks(rng, count, min(size), STRENGTH)
     boxes = np.tile([0, 0, *np.divide(reference.box, size)], (count, 1))
     change_surroundings(
         rng, looks, random_frames(rng, plan.examples, count, size), boxes, plan.effort.swapped, plan.effort.swapped / 2

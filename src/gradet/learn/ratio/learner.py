@@ -102,7 +102,7 @@ def _objects(plan: Plan, reference: Reference, size: tuple[int, int]) -> np.ndar
         reference.members.searchsorted(chosen), rng.uniform(-reach, reach, (WINDOWS, 5)), mirrored
     )
     placements[:, :, :2] @= np.eye(2) + rng.normal(0, DISTORTION, (WINDOWS, 2, 2))
-    looks = random_looks(rng, WINDOWS, STRENGTH)
+    looks = random_looks(rng, WINDOWS, min(size), STRENGTH)
     looks["frame"] = -1, -1, 1, 1
     boxes = np.tile([0, 0, *np.divide(reference.box, size)], (WINDOWS, 1))
     change_surroundings(

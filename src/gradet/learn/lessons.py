@@ -1,0 +1,118 @@
+"""What a verifier trains on: jittered examples and false alarms, each drawn the more often the harder it has proved."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradet.engine.verifier import SHIFT_UNIT, TURN_UNIT
+from gradet.learn.augment import change_surroundings, negate, random_frames, random_looks
+from gradet.learn.net import SHARD, Convolution
+from gradet.learn.plan import Plan
+from gradet.learn.poses import Jitter, frames_of, near
+from gradet.metrics import sigmoid
+from gradet.model.form import POSE_OUTPUTS
+
+OBJECTS = 12  # in each shard; the rest is background
+POSE_WEIGHT = 0.2  # against 1 for the classes
+STRENGTH = 0.9  # of the augmentation
+_MAX_ALARMS = 1_500_000
+
+
+class Design(NamedTuple):
+    """`refined` is how far the candidates' shapes have moved from their cell's toward the object's, from 0 to 1."""
+
+    side: int
+    context: float
+    layers: tuple[Convolution, ...]
+    jitter: Jitter
+    refined: float
+    rounds: int  # of mining
+
+
+class Lessons(NamedTuple):
+    """Shards of patches to render, with each output's target and weight, and the examples and alarms they show."""
+
+    frames: np.ndarray
+    looks: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    objects: np.ndarray
+    alarms: np.ndarray
+
+
+class Syllabus:
+    """The examples and the false alarms so far, with how wrong the net has lately been about each."""
+
+    def __init__(self, plan: Plan, design: Design, patch: tuple[int, int], outputs: int) -> None:
+        self.plan, self.design, self.patch, self.outputs = plan, design, patch, outputs
+        self.alarms, self.fooled = np.zeros((0, 6)), np.zeros(0)
+        self.missed = np.full(len(plan.examples), 0.2)
+
+    def add_alarms(self, boxes: np.ndarray, log_odds: np.ndarray) -> None:
+        self.alarms, self.fooled = np.vstack([self.alarms, boxes]), np.r_[self.fooled, sigmoid(log_odds)]
+        kept = np.argsort(-self.fooled, kind="stable")[:_MAX_ALARMS]
+        self.alarms, self.fooled = self.alarms[kept], self.fooled[kept]
+
+    def mark(self, lessons: Lessons, errors: np.ndarray) -> None:
+        """Take note of how far off the net's score was for each patch."""
+        self.fooled[lessons.alarms] = (self.fooled[lessons.alarms] + 2 * errors[:, OBJECTS:]) / 3
+        self.missed[lessons.objects] = (3 * self.missed[lessons.objects] + errors[:, :OBJECTS]) / 4
+
+    def draw(self, shards: int) -> Lessons:
+        rng, effort, context = self.plan.rng, self.plan.effort, self.design.context
+        chosen, candidates, places, targets, weights = self._objects(shards)
+        drawn, alarms = self._alarms(shards * (SHARD - OBJECTS))
+
+        def in_shards(objects: np.ndarray, background: np.ndarray) -> np.ndarray:
+            parts = objects.reshape(shards, OBJECTS, -1), background.reshape(shards, SHARD - OBJECTS, -1)
+            return np.concatenate(parts, axis=1).reshape(shards * SHARD, -1)
+
+        # Background gets the same changes as objects, or the net would learn to look for the changes.
+        frames = frames_of(in_shards(candidates, alarms), (self.patch[0] / context, self.patch[1] / context))
+        looks = random_looks(rng, len(frames), min(self.patch), STRENGTH)
+        looks["saturation"] *= self.plan.colour
+        looks["frame"] *= 1.5 / context
+        if effort.negated:
+            negate(looks, rng.random(len(looks)) < effort.negated)
+        boxes = in_shards(places, places[rng.integers(len(places), size=len(alarms))]) / context
+        others = random_frames(rng, self.plan.examples, len(frames), self.patch)
+        change_surroundings(rng, looks, others, boxes, effort.swapped, effort.hidden)
+        frames, looks = frames.reshape(shards, SHARD, 6), looks.reshape(shards, SHARD)
+        return Lessons(frames, looks, targets, weights, chosen.reshape(shards, -1), drawn.reshape(shards, -1))
+
+    def _objects(self, shards: int) -> tuple[np.ndarray, ...]:
+        """The examples drawn, their candidates and their places in those, and the shards' targets and weights."""
+        plan, examples, count = self.plan, self.plan.examples, shards * OBJECTS
+        # The caps on the chances keep a wrong or a missing label from being drilled in.
+        objects = plan.draw(count, np.arange(len(examples)), np.minimum(self.missed, 0.5) + 0.08)
+        chosen, mirrored, opposites = objects.chosen, objects.mirrored, plan.symmetry.opposites
+        cell_aspects, own_aspects = np.empty(len(examples)), examples.boxes[chosen, 2] / examples.boxes[chosen, 3]
+        for shape in plan.shapes:
+            cell_aspects[shape.members] = shape.box[0] / shape.box[1]
+        refined = self.design.refined * plan.rng.random(count)
+        jitter = self.design.jitter._replace(stretch=self.design.jitter.stretch + plan.effort.distortion)
+        poses = near(plan.rng, examples, objects, cell_aspects[chosen] ** (1 - refined) * own_aspects**refined, jitter)
+        points = poses.keypoints
+        points[mirrored] = np.nan if opposites is None else points[mirrored][:, opposites]
+        places = [poses.objects[:, :2], np.log(poses.objects[:, 2:]), poses.angles[:, None] * SHIFT_UNIT / TURN_UNIT]
+        wanted = (np.hstack([*places, points.reshape(count, -1)]) / SHIFT_UNIT).reshape(shards, OBJECTS, -1)
+
+        classes, corrections = len(examples.classes), wanted.shape[2]
+        targets, weights = np.zeros((2, shards, SHARD, self.outputs), np.float32)
+        targets[:, :OBJECTS, :classes] = np.eye(classes)[examples.labels[chosen]].reshape(shards, OBJECTS, -1)
+        weights[..., :classes] = 1
+        where = np.s_[:, :OBJECTS, classes : classes + corrections]
+        importance = np.where(np.arange(corrections) < POSE_OUTPUTS - 1, POSE_WEIGHT, POSE_WEIGHT / 2)
+        targets[where], weights[where] = np.nan_to_num(wanted), np.isfinite(wanted) * importance
+        return chosen, poses.boxes, poses.objects, targets, weights
+
+    def _alarms(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The false alarms drawn, and their boxes, a little moved."""
+        rng, ends = self.plan.rng, (np.minimum(self.fooled, 0.3) + 0.01).cumsum()
+        drawn = ends.searchsorted(rng.random(count) * ends[-1]).clip(max=len(ends) - 1)
+        alarms, noise = self.alarms[drawn], rng.normal(0, 1, (count, 5)).clip(-2, 2)
+        alarms[:, 1:3] += noise[:, :2] * 0.025 * alarms[:, 3:5]
+        alarms[:, 3:5] *= np.exp(noise[:, 2:3] * 0.04 + noise[:, 3:4] * [0.03, -0.03])
+        alarms[:, 5] += noise[:, 4] * 4
+        alarms[:, 3] *= rng.choice([-1, 1], count) if self.plan.symmetry.mirrors.all() else 1
+        return drawn, alarms
