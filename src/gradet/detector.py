@@ -104,7 +104,7 @@ class Detector:
         height, width = pixels.shape[:2]
         scope, threads = self.scope(width, height, min_size, max_size, effort, rotation), threads or cores()
 
-        found = engine.search(engine.pyramid(pixels, scope, threads), scope, threads)
+        found = engine.search(engine.pyramid(pixels, scope, threads, brief=True), scope, threads)
 
         sizes = float(min_size or 0) / _SIZE_TOLERANCE, scope.max_size * _SIZE_TOLERANCE
         least = self.threshold if threshold is None else threshold

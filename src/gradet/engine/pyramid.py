@@ -8,6 +8,7 @@ import numpy as np
 
 from gradet.engine.jit import inline, kernel, routine
 from gradet.engine.lanes import Lanes, Pointer, convert, evens, load, odds, pointer, prefetch, shuffle, store, view
+from gradet.engine.scratch import scratch
 from gradet.engine.threads import in_parallel
 
 OCTAVES = 16
@@ -15,6 +16,7 @@ COLOUR, GREY, WIDTH, HEIGHT, CHANNELS = range(5)  # columns; the first two are a
 LEVEL = 64  # one 8-bit grey level
 _SLACK = 64  # elements after each octave, which whole-vector loads may touch
 _BAND_OCTAVES = 5  # a thread takes rows that stay its own for so many halvings
+_MOST_KEPT = 1 << 25  # elements, which hold 20 megapixels. Fresh pages cost more than filling them
 _FIELDS = 0x3FFF_3FFF_3FFF_3FFF
 
 _three_colour_pixels = shuffle(lambda count: (0, 1, 2, 3, 6, 7, 8, 9, 12, 13, 14, 15, 0, 0, 0, 0))
@@ -24,10 +26,11 @@ _four_grey_pixels = shuffle(lambda count: (i // 4 * 2 for i in range(16)))
 class Pyramid:
     """Owns the memory that `table` points to. Keep it alive while a kernel uses the table.
 
-    `image` is contiguous uint8, (H, W) or (H, W, 3). With `fine`, there is grey at full size too.
+    `image` is contiguous uint8, (H, W) or (H, W, 3). With `fine`, there is grey at full size too. A `brief` one may
+    borrow its memory, and is valid only until this thread makes another such.
     """
 
-    def __init__(self, image: np.ndarray, fine: bool = False, threads: int = 1) -> None:
+    def __init__(self, image: np.ndarray, fine: bool = False, threads: int = 1, brief: bool = False) -> None:
         self.height, self.width = image.shape[:2]
         if min(self.height, self.width) < 4:  # the samplers read eight bytes at a time
             padding = [(0, max(4 - side, 0)) for side in image.shape[:2]] + [(0, 0)] * (image.ndim - 2)
@@ -36,7 +39,8 @@ class Pyramid:
         self.table = np.empty((OCTAVES, 5), np.int64)
         height, width = image.shape[:2]
         shape = width, height, 1 if image.ndim == 2 else 3, fine
-        self.canvas = np.empty(_lay_out(self.table, 0, 0, *shape), np.uint16)
+        size = _lay_out(self.table, 0, 0, *shape)
+        self.canvas = scratch("canvas", size, np.uint16) if brief and size <= _MOST_KEPT else np.empty(size, np.uint16)
         _lay_out(self.table, image.ctypes.data, self.canvas.ctypes.data, *shape)
         bands = -(-height >> _BAND_OCTAVES)
         # Small pictures are not worth a thread, and the least of them have rows that span bands.

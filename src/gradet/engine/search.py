@@ -46,8 +46,8 @@ class Engine:
         """Image pixels for each pixel of the finest level, which covers sizes from just under the smallest."""
         return scope.min_size * 2 ** (0.25 / self.model.levels_per_octave) / self.model.object_size
 
-    def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1) -> Pyramid:
-        return Pyramid(image, self.first_step(scope) < 1.6, threads)
+    def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1, brief: bool = False) -> Pyramid:
+        return Pyramid(image, self.first_step(scope) < 1.6, threads, brief)
 
     def tiles(self, pyramid: Pyramid, scope: Scope, turns: np.ndarray | None = None) -> np.ndarray:
         """Every tile of the search, up to objects somewhat larger than the picture."""

@@ -49,14 +49,17 @@ def effort_for(examples: int, classes: int) -> Effort:
     def between(few: float, many: float) -> float:
         return few * (many / few) ** plenty
 
+    several = min(classes, 4)  # classes that share the nets get the time that they would have had alone
     length = between(1, 2.4) * (1 + math.log2(classes) / 8)
     rungs = ((32, 0.06, 0.3), (40, 0.015, 0.15), (80, 0.005, 0.08), (160, 0.0016, 0.04))
     return Effort(
         windows=int(between(6000, 150_000)),
         draws=int(between(500, 12_000)),
         ladder=tuple((8 * round(count * length / 8), strict, lenient) for count, strict, lenient in rungs),
-        mined_pixels=between(1e7, 2e9),
-        patches=tuple(int(between(50_000, many)) for many in (8e6, 10e6, 17e6))[: 2 if examples < 1000 else 3],
+        mined_pixels=between(1e7 * several**0.5, 2e9),
+        patches=tuple(int(between(50_000 * several, many)) for many in (8e6, 10e6, 17e6))[
+            : 2 if examples < 1000 else 3
+        ],
         passed=(between(0.22, 0.17), between(0.22, 0.27)),
         sure=between(30, 4),
         prior=1 - plenty,
