@@ -182,6 +182,8 @@ def convert(typing: Any, vector: Any, dtype: Any) -> Any:
     old, new = vector.dtype, dtype.dtype
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if new == old:
+            return args[0]
         if isinstance(new, types.Float):
             change = builder.sitofp if old.signed else builder.uitofp
         elif new.bitwidth < old.bitwidth and isinstance(old, types.Integer):

@@ -26,7 +26,7 @@ from gradet.engine.lanes import (
     view,
 )
 from gradet.engine.levels import blended
-from gradet.engine.products import ONE
+from gradet.engine.products import ONE, limited, paired
 from gradet.engine.pyramid import CHANNELS, COLOUR, HEIGHT, LEVEL, WIDTH, octave_for
 from gradet.model.form import PATCH_CHANNELS
 
@@ -134,7 +134,7 @@ def sample(
         for n in range(j * width, (j + 1) * width, 8):
             a, b = minimum(maximum(xs, low_x), high_x), minimum(maximum(ys, low_y), high_y)  # the border repeats
             store(indices, n, (b >> 15) * columns + (a >> 15) + (top * columns + left))
-            store(fractions, n, ((a & 0xFFFF) | (b << 16)) & 0x7FFF_7FFF)
+            store(fractions, n, paired(a, b) & 0x7FFF_7FFF)
             xs, ys = xs + 8 * along[0], ys + 8 * along[1]
     colour, image = view(row[COLOUR], np.int64), view(row[COLOUR], np.uint8)
     for n in range(0, count, 4):
@@ -164,16 +164,6 @@ def luma(red: Lanes, green: Lanes, blue: Lanes) -> Lanes:
 def _logarithm(value: Lanes) -> Lanes:
     """A float's bits are its base-2 logarithm, give or take 0.09, and the same on every CPU."""
     return convert(reinterpret(value, np.int32) - (127 << 23), np.float32) * (1 / (1 << 23))
-
-
-@inline
-def _limited(values: Lanes) -> Lanes:
-    return minimum(maximum(values, -32767.0), 32767.0)
-
-
-@inline
-def _paired(low: Lanes, high: Lanes) -> Lanes:
-    return (convert(low, np.int32) & 0xFFFF) | (convert(high, np.int32) << 16)
 
 
 @inline
@@ -224,9 +214,9 @@ def describe(patch: Pointer, width: int, height: int, out: Pointer, spare: Point
     log_gain = ONE / math.sqrt(max(total(log_squares) / count - log_mean**2, 0) + 0.1 / (mean + floor) ** 2)
     for n in range(0, count, 8):
         grey, g = load(bright, n, 8), load(green, n, 8)
-        store(out, n, _paired(_limited((grey - mean) * gain), _limited((load(logs, n, 8) - log_mean) * log_gain)))
+        store(out, n, paired(limited((grey - mean) * gain), limited((load(logs, n, 8) - log_mean) * log_gain)))
         inverse = splat(2 * ONE, np.float32, 8) / (grey + 3 * floor)
-        store(out, count + n, _paired((load(red, n, 8) - g) * inverse, (load(blue, n, 8) - g) * inverse))
+        store(out, count + n, paired((load(red, n, 8) - g) * inverse, (load(blue, n, 8) - g) * inverse))
         across, down, steepness = _slopes(logs, n, width)
         inverse = splat(_STEEPEST * ONE, np.float32, 8) / (steepness + knee)
-        store(out, 2 * count + n, _paired(across * inverse, down * inverse))
+        store(out, 2 * count + n, paired(across * inverse, down * inverse))

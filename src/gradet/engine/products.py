@@ -97,6 +97,18 @@ def product_tile(
 
 
 @inline
+def limited(values: Lanes) -> Lanes:
+    """Reals, cut to the range of int16."""
+    return minimum(maximum(values, -32767.0), 32767.0)
+
+
+@inline
+def paired(low: Lanes, high: Lanes) -> Lanes:
+    """Two vectors of any type as the int16 halves of each int32."""
+    return (convert(low, np.int32) & 0xFFFF) | (convert(high, np.int32) << 16)
+
+
+@inline
 def rounded(values: Lanes) -> Lanes:
     """The nearest int32, up to 2**22 either way. Adding 1.5 × 2**23 leaves that in a float's lowest bits."""
     return reinterpret(values + 12582912.0, np.int32) - 0x4B40_0000

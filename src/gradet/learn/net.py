@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.jit import kernel
-from gradet.engine.lanes import convert, greater, load, maximum, minimum, pointer, splat, store, view
+from gradet.engine.lanes import convert, greater, load, pointer, splat, store, view
 from gradet.engine.patches import input_offsets
 from gradet.engine.products import (
     COLUMNS,
@@ -19,7 +19,9 @@ from gradet.engine.products import (
     convolution_offsets,
     convolve,
     fixed_point,
+    limited,
     output_offsets,
+    paired,
     product_tile,
     right_factor,
     rounded,
@@ -186,8 +188,7 @@ def _pair_halves(values: np.ndarray) -> np.ndarray:
 @kernel
 def _interleave(values: np.ndarray, pairs: np.ndarray) -> None:
     for at in range(0, len(pairs), 16):
-        low, high = convert(load(values, at, 16), np.int32), convert(load(values, len(pairs) + at, 16), np.int32)
-        store(pairs, at, (low & 0xFFFF) | (high << 16))
+        store(pairs, at, paired(load(values, at, 16), load(values, len(pairs) + at, 16)))
 
 
 @kernel
@@ -223,7 +224,7 @@ def _gate(error: np.ndarray, activations: np.ndarray, passed: np.ndarray, bias_g
     for column in range(0, channels, COLUMNS):
         sums = splat(0, np.int32, 16)
         for at in range(column, len(error), channels):
-            whole = rounded(minimum(maximum(load(error, at, 16) * _ERROR_ONE, -32767.0), 32767.0))
+            whole = rounded(limited(load(error, at, 16) * _ERROR_ONE))
             whole &= convert(greater(load(activations, at, 16), 0), np.int32)
             store(passed, at, convert(whole, np.int16))
             sums += whole
