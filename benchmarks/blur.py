@@ -20,9 +20,9 @@ from PIL import Image
 import gradet
 from gradet.images import read_image
 from gradet.images.covering import cover
-from gradet.images.video import open_video
 from gradet.labels import read_labels
 from gradet.tasks.blur import Blur
+from gradet.video.reading import open_video
 
 SCORE = 0.7
 

@@ -11,9 +11,9 @@ from PIL import Image
 from timing import header, row
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.images import find_images, read_image
 from gradet.labels import read_labels
-from gradet.metrics import overlaps
 
 
 def grey(image: np.ndarray) -> np.ndarray:

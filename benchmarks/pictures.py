@@ -14,8 +14,8 @@ from PIL import Image
 from timing import best_seconds, header, row, run
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.labels import LabelledImage, read_labels
-from gradet.metrics import overlaps
 
 SIZES = {"160×120": (160, 120), "VGA": (640, 480), "1080p": (1920, 1080), "5 MP": (2736, 1824)}
 SIZES |= {"12 MP": (4000, 3000), "50 MP": (8660, 5774)}

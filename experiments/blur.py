@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.engine.pyramid import LEVEL
 from gradet.images import read_image
-from gradet.learn.render import render_greys
-from gradet.metrics import overlaps
+from gradet.learn.data.rendering import render_greys
 
 SIDE, SIZE = 96, 48  # of a stimulus, and of the face in it
 FACE_WIDTH = (

@@ -14,7 +14,7 @@ from gradet import Detector, metrics
 from gradet.engine.pyramid import HEIGHT, WIDTH
 from gradet.images import find_images, read_image
 from gradet.labels import Dataset, LabelledImage, read_labels
-from gradet.learn.examples import Examples, gather
+from gradet.learn.data.examples import Examples, gather
 from gradet.learn.progress import Progress
 
 FOLDS = 4

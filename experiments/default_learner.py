@@ -10,18 +10,18 @@ from unittest.mock import patch
 import common
 import numpy as np
 
-from gradet import metrics
+from gradet.boxes import overlaps
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.search import STRICT_SIZE, Engine, Scope
 from gradet.labels import read_labels
-from gradet.learn import sieve
-from gradet.learn.arrangements import Samples, _best_test, fit_log_odds
-from gradet.learn.examples import gather
+from gradet.learn.boosted import learner as sieve
+from gradet.learn.boosted.arrangements import Samples, _best_test, fit_log_odds
+from gradet.learn.data.examples import gather
+from gradet.learn.data.poses import Drawn
+from gradet.learn.data.windows import WindowTests
 from gradet.learn.graded.decomposable import RHO
 from gradet.learn.plan import Plan, make_plan
-from gradet.learn.poses import Drawn
 from gradet.learn.progress import Progress
-from gradet.learn.windows import WindowTests
 from gradet.model import Model
 
 EFFORT = {"windows": 30_000, "draws": 3000, "mined_pixels": 8e7}  # a fraction of the usual, to finish soon
@@ -178,7 +178,7 @@ def covered(found: list[np.ndarray], faces: list[np.ndarray]) -> list[float]:
     best = []
     for rows, score, boxes in zip(found, scores, faces, strict=True):
         centres, halves = rows[:, [X, Y]], rows[:, [WIDTH, HEIGHT]] / 2
-        near = metrics.overlaps(boxes, np.hstack([centres - halves, centres + halves])) >= OVERLAP
+        near = overlaps(boxes, np.hstack([centres - halves, centres + halves])) >= OVERLAP
         best.extend(np.where(near, score, -np.inf).max(1, initial=-np.inf))
     ranked = np.sort(np.concatenate(scores))[::-1]
     limits = [*(ranked[: count * len(found)][-1] for count in CANDIDATES), ranked[-1]]

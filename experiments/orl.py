@@ -7,6 +7,7 @@ import common
 import numpy as np
 from matplotlib.axes import Axes
 
+from gradet.learn.data.registration import register
 from gradet.learn.graded.decomposable import (
     RHOS,
     Family,
@@ -17,7 +18,6 @@ from gradet.learn.graded.decomposable import (
     search_rho,
 )
 from gradet.learn.graded.edges import DIRECTIONS, Grid, choose_grid, edge_maps, registered_maps
-from gradet.learn.registration import register
 
 SIZE = 40  # of a face's box once the pictures are halved, as in the paper
 WINDOW = 40, 50

@@ -59,7 +59,7 @@ def _lasting(packets, base):
 
 def shown(path):
     """The times and upright pixels of a video's frames."""
-    from gradet.images.video import open_video
+    from gradet.video.reading import open_video
 
     with open_video(path) as video:
         return tuple(zip(*((frame.time, video.pixels(frame)) for frame in video.frames()), strict=True))

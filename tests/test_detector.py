@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import gradet
-from gradet.metrics import overlaps
+from gradet.boxes import overlaps
 
 FACE = np.array([[178, 62, 270, 178]], float)
 EYES_AND_MOUTH = np.array([[203, 101], [247, 103], [224, 145]])

@@ -13,7 +13,7 @@ from PIL import Image
 from skimage.data import astronaut
 
 import gradet
-from gradet.images.video import open_video
+from gradet.video.reading import open_video
 
 HERE = Path(__file__).parent
 PHOTO, FACE = Image.fromarray(astronaut()), (176, 64, 272, 180)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from gradet.boxes import xyxy_to_xywh
 from gradet.images import ImageSource, read_image
 
 
@@ -23,7 +24,7 @@ class Detection(NamedTuple):
     @property
     def xywh(self) -> np.ndarray:
         """Left, top, width and height."""
-        return _to_xywh(self.xyxy)
+        return xyxy_to_xywh(self.xyxy)
 
 
 class Detections:
@@ -62,7 +63,7 @@ class Detections:
     @property
     def xywh(self) -> np.ndarray:
         """(N, 4) left, top, width and height."""
-        return _to_xywh(self.xyxy)
+        return xyxy_to_xywh(self.xyxy)
 
     @property
     def corners(self) -> np.ndarray:
@@ -121,7 +122,3 @@ class Detections:
 
     def _columns(self) -> tuple[np.ndarray, ...]:
         return self.xyxy, self.scores, self.labels, self.keypoints, self.angles
-
-
-def _to_xywh(xyxy: np.ndarray) -> np.ndarray:
-    return np.concatenate([xyxy[..., :2], xyxy[..., 2:] - xyxy[..., :2]], axis=-1)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradet.boxes import overlap
 from gradet.labels import LabelledImage
 
 HIT, FALSE_ALARM, NEITHER = 1, 0, -1
@@ -25,14 +26,6 @@ def sigmoid(log_odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
 
-def overlaps(boxes: np.ndarray, others: np.ndarray, regions: np.ndarray | bool = False) -> np.ndarray:
-    """(N, M) intersection over union of xyxy boxes; for `others` marked as regions, the share of each box inside."""
-    shared = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])
-    shared = shared.clip(0).prod(axis=2)
-    areas, other_areas = ((rows[:, 2:] - rows[:, :2]).prod(axis=1) for rows in (boxes, others))
-    return shared / np.maximum(areas[:, None] + np.where(regions, 0, other_areas - shared), 1e-9)
-
-
 def match(
     boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, truth: LabelledImage, min_overlap: float = MIN_OVERLAP
 ) -> Matches:
@@ -41,16 +34,16 @@ def match(
     From the best score down, each detection takes the free box of its class that it overlaps most. One that takes none
     is a false alarm, unless it lies mostly in an ignored box of its class or the picture is not exhaustively labelled.
     """
-    overlap = overlaps(boxes, truth.boxes, truth.ignored) * (labels[:, None] == truth.labels)
-    excused = (overlap[:, truth.ignored] >= min_overlap).any(axis=1) | (not truth.exhaustive)
+    shared = overlap(boxes[:, None], truth.boxes, truth.ignored) * (labels[:, None] == truth.labels)
+    excused = (shared[:, truth.ignored] >= min_overlap).any(axis=1) | (not truth.exhaustive)
     outcomes, rows = np.where(excused, NEITHER, FALSE_ALARM), np.full(len(boxes), -1)
-    overlap[:, truth.ignored] = 0
-    near = np.flatnonzero((overlap >= min_overlap).any(axis=1))
+    shared[:, truth.ignored] = 0
+    near = np.flatnonzero((shared >= min_overlap).any(axis=1))
     for found in near[np.argsort(-scores[near], kind="stable")]:
-        row = overlap[found].argmax()
-        if overlap[found, row] >= min_overlap:
+        row = shared[found].argmax()
+        if shared[found, row] >= min_overlap:
             outcomes[found], rows[found] = HIT, row
-            overlap[:, row] = 0
+            shared[:, row] = 0
     return Matches(outcomes, rows)
 
 

@@ -20,7 +20,7 @@ from gradet.engine.results import results
 from gradet.engine.scan import scan
 from gradet.engine.tiles import plan_tiles
 from gradet.engine.verifier import compile_verifier, verify
-from gradet.learn.windows import WindowTests
+from gradet.learn.data.windows import WindowTests
 from gradet.model import Cell, EdgePlane, Layer, Model, RatioPlane, Stage, Verifier
 
 seeds = st.integers(0, 2**32 - 1)

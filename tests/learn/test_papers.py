@@ -7,16 +7,16 @@ import pytest
 from PIL import Image, ImageDraw
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.labels import read_labels
-from gradet.learn.clutter import clutter
-from gradet.learn.examples import gather
+from gradet.learn.data.clutter import clutter
+from gradet.learn.data.examples import gather
+from gradet.learn.data.registration import register
 from gradet.learn.graded import hierarchy
 from gradet.learn.graded.edges import registered_maps
 from gradet.learn.progress import Progress
 from gradet.learn.ratio import figure, learner, match_vectors
 from gradet.learn.ratio.correlation import add_significance, invariants
-from gradet.learn.registration import register
-from gradet.metrics import overlaps
 from gradet.model.template import Region, Relation, find_cycle, relations_of
 
 METHODS = pytest.mark.parametrize("method", ["graded", "ratio"])

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from gradet.engine.patches import input_offsets
 from gradet.engine.products import ONE
 from gradet.engine.pyramid import Pyramid
-from gradet.learn.arrangements import Samples, grow
-from gradet.learn.net import SHARD, Convolution, Net
-from gradet.learn.render import plain_looks, render_greys, render_patches
-from gradet.learn.verifier import to_errors
+from gradet.learn.boosted.arrangements import Samples, grow
+from gradet.learn.data.rendering import plain_looks, render_greys, render_patches
+from gradet.learn.verifier.net import SHARD, Convolution, Net
+from gradet.learn.verifier.training import to_errors
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.learn.ratio import match_vectors
-from gradet.metrics import overlaps
 
 STEPS = """
 size = [12, 8]

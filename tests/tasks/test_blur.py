@@ -15,8 +15,8 @@ from gradet.detections import Detections
 from gradet.images import open_image, read_image
 from gradet.images.covering import cover
 from gradet.images.writing import viewable_name
-from gradet.tasks.executors import process_pool
-from gradet.tasks.journal import Run
+from gradet.tasks.batch.executors import process_pool
+from gradet.tasks.batch.journal import Run
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.cli import run
 from gradet.engine.scan import scan
 from gradet.engine.search import Engine, Scope
-from gradet.metrics import overlaps
 from gradet.model import Cell, EdgePlane, Model, RatioPlane, Stage
 from gradet.tasks.explain.counts import OVERLAP, windows_around
 

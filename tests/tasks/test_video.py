@@ -16,7 +16,7 @@ import gradet
 from gradet.cli import run
 from gradet.detections import Detections
 from gradet.images.writing import viewable_name
-from gradet.tasks.tracking import track
+from gradet.video.tracking import track
 
 
 @pytest.mark.parametrize("name", clips.KINDS)

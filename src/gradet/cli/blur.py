@@ -55,7 +55,7 @@ def blur(
         Degrees of tilt to search either way. Default: 180.
     """
     from gradet.images.finding import is_media_name
-    from gradet.tasks.inputs import Inputs
+    from gradet.tasks.batch.inputs import Inputs
 
     given = {"margin": margin, "min_size": min_size, "max_size": max_size, "threshold": threshold, "rotation": rotation}
     options = {name: value for name, value in given.items() if value is not None}

@@ -49,7 +49,7 @@ def crop(
     format
         The crops' file format.
     """
-    from gradet.tasks.inputs import Inputs
+    from gradet.tasks.batch.inputs import Inputs
 
     match = re.fullmatch(r"(\d{1,9})(?:\s*[xX×,]\s*(\d{1,9}))?", size.strip()) if size else None
     if size is not None and not match:

@@ -12,8 +12,8 @@ from cyclopts.validators import Number
 from gradet.cli.messages import say
 
 if TYPE_CHECKING:
-    from gradet.tasks.inputs import Inputs
-    from gradet.tasks.journal import Run
+    from gradet.tasks.batch.inputs import Inputs
+    from gradet.tasks.batch.journal import Run
 
 Model = Annotated[str, Parameter(alias="-m", help="A bundled model's name, or a model file.")]
 
@@ -74,8 +74,8 @@ class Batch:
     def start(self, inputs: "Inputs") -> Iterator["Run"]:
         """Start the workers that suit these inputs, and stop them afterwards."""
         from gradet.engine.threads import cores
-        from gradet.tasks import executors
-        from gradet.tasks.journal import Run
+        from gradet.tasks.batch import executors
+        from gradet.tasks.batch.journal import Run
 
         executor, workers = None, self.workers or cores()
         with ExitStack() as stack:

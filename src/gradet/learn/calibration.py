@@ -9,7 +9,7 @@ import numpy as np
 from gradet import metrics
 from gradet.detector import Detector
 from gradet.labels import Dataset, LabelledImage
-from gradet.learn.examples import Examples
+from gradet.learn.data.examples import Examples
 from gradet.model import Model
 
 ENOUGH = 30  # objects in fully labelled pictures, for cross-validation to say anything

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.learn.examples import Examples
-from gradet.learn.poses import Drawn
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.poses import Drawn
+from gradet.learn.data.symmetry import Symmetry, find_symmetry
 from gradet.learn.progress import Progress
-from gradet.learn.symmetry import Symmetry, find_symmetry
 
 OBJECT_SIZE = 10.0  # pixels in the sieve's window
 _THINNEST = 4.5  # pixels across a long object there

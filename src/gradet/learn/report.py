@@ -4,7 +4,7 @@ import numpy as np
 
 from gradet.labels import Dataset
 from gradet.learn.calibration import ENOUGH, Trial
-from gradet.learn.examples import Examples
+from gradet.learn.data.examples import Examples
 from gradet.model import Model
 
 

@@ -16,12 +16,12 @@ from gradet.files import StrPath
 from gradet.images import find_images
 from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels
 from gradet.learn.calibration import calibrated, held_out, pooled, try_out
-from gradet.learn.examples import Examples, gather
+from gradet.learn.data.examples import Examples, gather
 from gradet.learn.graded import learn_graded
 from gradet.learn.progress import Progress
 from gradet.learn.ratio import learn_ratio
 from gradet.learn.report import report
-from gradet.learn.verified import learn_verified
+from gradet.learn.verifier.cascade import learn_verified
 from gradet.model import Model
 
 Method = Literal["verified", "graded", "ratio"]

@@ -20,13 +20,13 @@ from gradet.images.covering import Style, cover
 from gradet.images.finding import is_media_name, is_video_name
 from gradet.images.rewriting import Page, read_document
 from gradet.images.writing import viewable_name
-from gradet.tasks.claims import claim
+from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.batch.journal import Run, journalled
+from gradet.tasks.batch.manifest import claim
 from gradet.tasks.detect import Sources, fingerprint
-from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
-from gradet.tasks.journal import Run, journalled
-from gradet.tasks.tracking import FrameResult, track
+from gradet.tasks.high_recall import HighRecallSearch
 from gradet.tasks.video import check_video_extra, check_video_target, search_frames
-from gradet.tasks.wary import WarySearch
+from gradet.video.tracking import FrameResult, track
 
 MARGIN = 0.3
 _MAX_GAP, _HOLD = 1.0, 0.5  # seconds
@@ -91,7 +91,7 @@ def blur_files(
 class Blur:
     """What to cover, and how."""
 
-    search: WarySearch
+    search: HighRecallSearch
     style: Style
     margin: float
 
@@ -101,7 +101,7 @@ class Blur:
             raise GradetError(f"the style is one of {', '.join(get_args(Style))}, not {style!r}")
         if not 0 <= margin <= 10:
             raise GradetError(f"margin is a share of the box, from 0 to 10, not {margin!r}")
-        return cls(WarySearch(detector, **search), style, margin)
+        return cls(HighRecallSearch(detector, **search), style, margin)
 
     def file(
         self, source: str | bytes, name: str, target: Path, threads: int | None = None, progress: bool = False
@@ -133,8 +133,8 @@ class Blur:
         self, source: str | bytes, name: str, target: Path, threads: int, progress: bool
     ) -> Iterator[FrameResult]:
         check_video_extra(name)
-        from gradet.images.video import open_video
-        from gradet.images.video_writing import planes, rewrite
+        from gradet.video.reading import open_video
+        from gradet.video.writing import planes, rewrite
 
         with (
             open_video(source, name, threads) as ahead,

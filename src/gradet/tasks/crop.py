@@ -16,9 +16,9 @@ from gradet.errors import GradetError
 from gradet.files import UNFINISHED, StrPath
 from gradet.images import ImageSource, read_image
 from gradet.images.writing import write_image
+from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.batch.journal import Run, journalled
 from gradet.tasks.detect import Sources, batch_options, fingerprint
-from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
-from gradet.tasks.journal import Run, journalled
 
 if TYPE_CHECKING:
     from gradet.detector import Detector

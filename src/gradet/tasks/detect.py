@@ -20,11 +20,11 @@ from gradet.files import UNFINISHED, StrPath, check_writable, is_stream
 from gradet.images import read_image
 from gradet.images.finding import is_image_name, is_media_name, is_video_name
 from gradet.images.writing import viewable_name, write_image
-from gradet.tasks.batch import Outcome, run_batch
-from gradet.tasks.claims import claim
-from gradet.tasks.inputs import Input, Inputs, make_output_folder, output_path
-from gradet.tasks.journal import Run, journalled
-from gradet.tasks.results import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
+from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.batch.journal import Run, journalled
+from gradet.tasks.batch.manifest import claim
+from gradet.tasks.batch.runner import Outcome, run_batch
+from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
 
 if TYPE_CHECKING:
     from gradet.detector import Detector

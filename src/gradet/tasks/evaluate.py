@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gradet import metrics
+from gradet.boxes import overlaps
 from gradet.engine.threads import cores
 from gradet.errors import GradetError, LabelError
 from gradet.files import StrPath, atomic_write
 from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels
 from gradet.labels.entries import UNNAMED
-from gradet.tasks.executors import thread_pool
-from gradet.tasks.journal import progress_bar
+from gradet.tasks.batch.executors import thread_pool
+from gradet.tasks.batch.journal import progress_bar
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -232,9 +233,7 @@ def _advice(pictures: list[Judged], threshold: float, min_size: float | None) ->
         missed = ~truth.ignored & ~np.isin(np.arange(len(truth.boxes)), rows[scores >= threshold])
         small += (np.sqrt((truth.boxes[missed, 2:] - truth.boxes[missed, :2]).prod(axis=1)) < (min_size or 0)).sum()
         alarms = (outcomes == metrics.FALSE_ALARM) & (scores >= threshold)
-        near = (metrics.overlaps(boxes[alarms], truth.boxes[missed]) > 0.25) & (
-            labels[alarms, None] == truth.labels[missed]
-        )
+        near = (overlaps(boxes[alarms], truth.boxes[missed]) > 0.25) & (labels[alarms, None] == truth.labels[missed])
         misplaced += near.any(axis=0).sum()
     partial = sum(not picture.truth.exhaustive for picture in pictures)
     advice = [

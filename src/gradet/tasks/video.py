@@ -16,12 +16,12 @@ from gradet.engine.threads import cores
 from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, check_distinct
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
-from gradet.tasks.journal import progress_bar
-from gradet.tasks.tracking import FrameResult, track
+from gradet.tasks.batch.journal import progress_bar
+from gradet.video.tracking import FrameResult, track
 
 if TYPE_CHECKING:
     from gradet.detector import Detector
-    from gradet.images.video import Video
+    from gradet.video.reading import Video
 
 
 def detect_video(
@@ -46,7 +46,7 @@ def detect_video(
         options: for `Detector.detect`.
     """
     check_video_extra(name or "a video")
-    from gradet.images.video import open_video
+    from gradet.video.reading import open_video
 
     if not 0 <= max_gap <= 60:
         raise GradetError(f"max_gap must be from 0 to 60 seconds, not {max_gap!r}")
@@ -58,7 +58,7 @@ def detect_video(
         if not draw:
             yield from results
             return
-        from gradet.images.video_writing import paint, rewrite
+        from gradet.video.writing import paint, rewrite
 
         # Tracking looks ahead. Decoding twice costs less than holding those frames.
         with open_video(source, name, threads) as again, closing(rewrite(again, draw)) as canvases:

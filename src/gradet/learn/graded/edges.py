@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gradet.learn.examples import Examples
-from gradet.learn.registration import similarity
-from gradet.learn.render import render_greys
-from gradet.learn.windows import WindowTests
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.registration import similarity
+from gradet.learn.data.rendering import render_greys
+from gradet.learn.data.windows import WindowTests
 from gradet.model import EdgePlane
 
 DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.errors import LabelError
-from gradet.learn.augment import change_surroundings, random_frames, random_looks
-from gradet.learn.examples import Examples
+from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.registration import Reference, register
 from gradet.learn.graded.decomposable import RHO, Family, learn_families
 from gradet.learn.graded.edges import FLOATINGS, Grid, choose_grid, edge_planes, registered_maps
+from gradet.learn.per_class import learn_each_class
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.progress import Progress
-from gradet.learn.registration import Reference, register
-from gradet.learn.scoring import learn_each_class
 from gradet.model import Cell, Model, Stage
 
 OBJECT_SIZE = 32.0

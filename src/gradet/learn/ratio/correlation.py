@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradet.engine.planes import support
-from gradet.learn.arrangements import Samples, fit_log_odds
-from gradet.learn.windows import WindowTests
+from gradet.learn.boosted.arrangements import Samples, fit_log_odds
+from gradet.learn.data.windows import WindowTests
 from gradet.model import RatioPlane
 from gradet.model.template import Region, Relation, find_cycle
 

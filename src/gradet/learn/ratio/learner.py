@@ -9,17 +9,17 @@ from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import scan
 from gradet.engine.search import Engine, Scope
 from gradet.errors import LabelError
-from gradet.learn.arrangements import fit_log_odds
-from gradet.learn.augment import change_surroundings, random_frames, random_looks
-from gradet.learn.examples import Examples
-from gradet.learn.mining import mine
+from gradet.learn.boosted.arrangements import fit_log_odds
+from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.mining import mine
+from gradet.learn.data.poses import frames_of
+from gradet.learn.data.registration import Reference, frames_for, register
+from gradet.learn.data.rendering import render_greys
+from gradet.learn.per_class import FULL_DETAIL, learn_each_class
 from gradet.learn.plan import Plan, make_plan
-from gradet.learn.poses import frames_of
 from gradet.learn.progress import Progress
 from gradet.learn.ratio.correlation import Measurements, add_significance, counts, invariants
-from gradet.learn.registration import Reference, frames_for, register
-from gradet.learn.render import render_greys
-from gradet.learn.scoring import FULL_DETAIL, learn_each_class
 from gradet.model import Model, RatioPlane
 from gradet.model.template import template_model
 

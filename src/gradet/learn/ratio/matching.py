@@ -7,8 +7,8 @@ from gradet.detector import Detector
 from gradet.engine.pyramid import Pyramid
 from gradet.errors import GradetError
 from gradet.images import ImageSource, read_image
-from gradet.learn.render import render_greys
-from gradet.learn.windows import WindowTests
+from gradet.learn.data.rendering import render_greys
+from gradet.learn.data.windows import WindowTests
 from gradet.model.template import relations_of
 
 

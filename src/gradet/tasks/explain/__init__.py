@@ -14,7 +14,7 @@ from gradet.detector import Detector, Effort
 from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, atomic_write
 from gradet.images import ImageSource, read_image
-from gradet.learn.clutter import clutter
+from gradet.learn.data.clutter import clutter
 from gradet.tasks.explain import figures
 from gradet.tasks.explain.verdict import Trace, Verdict
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradet.boxes import overlaps
 from gradet.engine import levels, tiles
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import pointer
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import LENIENT_OCTAVES
 from gradet.engine.search import Engine, Scope
-from gradet.learn.windows import WindowTests
-from gradet.metrics import overlaps
+from gradet.learn.data.windows import WindowTests
 from gradet.model import Cell, Model
 from gradet.model.form import MAX_STRIDE
 

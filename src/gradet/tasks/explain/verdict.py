@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradet.boxes import overlaps
 from gradet.detector import SMALLEST, Detector
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.search import Engine
 from gradet.engine.work import measure_work
-from gradet.metrics import overlaps
 from gradet.model import Cell, Model
 from gradet.tasks.explain.counts import OVERLAP, Windows, windows_around
 

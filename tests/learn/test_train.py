@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from skimage import data
 
 import gradet
+from gradet.boxes import overlaps
 from gradet.learn import plan
-from gradet.metrics import overlaps
 
 SIZES = {"left": (48, 48), "right": (48, 48), "ruler": (231, 18)}
 

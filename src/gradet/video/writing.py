@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from gradet.errors import ImageError
 from gradet.files import StrPath, atomic_write
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
-from gradet.images.video import Frame, Video
+from gradet.video.reading import Frame, Video
 
 # No B-frames: MP4 takes its length from the order of decoding, which is then wrong at a variable frame rate.
 _ENCODERS = {

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.verifier import SHIFT_UNIT, TURN_UNIT
-from gradet.learn.augment import change_surroundings, negate, random_frames, random_looks
-from gradet.learn.net import SHARD, Convolution
+from gradet.learn.data.augmentation import change_surroundings, negate, random_frames, random_looks
+from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.plan import Plan
-from gradet.learn.poses import Jitter, frames_of, near
+from gradet.learn.verifier.net import SHARD, Convolution
 from gradet.metrics import sigmoid
 from gradet.model.form import POSE_OUTPUTS
 

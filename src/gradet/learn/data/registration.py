@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.learn.examples import Examples
+from gradet.learn.data.examples import Examples
 
 _MAX_STRETCH = 1.6  # keypoints that need more than this, beyond the box, show another view of the object
 _LONGEST = 120.0

@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 
 from gradet.errors import GradetError
 from gradet.images.finding import is_video_name
-from gradet.tasks.batch import Job, Outcome, run_batch
-from gradet.tasks.inputs import Input, Inputs
+from gradet.tasks.batch.inputs import Input, Inputs
+from gradet.tasks.batch.runner import Job, Outcome, run_batch
 
 
 @dataclass(frozen=True)

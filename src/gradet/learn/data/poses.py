@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.learn.examples import Examples
+from gradet.learn.data.examples import Examples
 
 
 class Jitter(NamedTuple):

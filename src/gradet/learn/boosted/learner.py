@@ -11,13 +11,13 @@ from gradet.engine.planes import BLOCK_ROWS, support
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import LENIENT_OCTAVES, scan
 from gradet.engine.search import Engine, Scope
-from gradet.learn.arrangements import Samples, fit_log_odds, grow
-from gradet.learn.augment import change_surroundings, random_frames, random_looks
-from gradet.learn.mining import mine
+from gradet.learn.boosted.arrangements import Samples, fit_log_odds, grow
+from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.mining import mine
+from gradet.learn.data.poses import Jitter, frames_of, near
+from gradet.learn.data.rendering import render_greys
+from gradet.learn.data.windows import WindowTests
 from gradet.learn.plan import Plan, Shape
-from gradet.learn.poses import Jitter, frames_of, near
-from gradet.learn.render import render_greys
-from gradet.learn.windows import WindowTests
 from gradet.model import Cell, Model, RatioPlane, Stage, Test
 
 ARRANGEMENT_SIZE = 3

@@ -12,7 +12,7 @@ from PIL import Image
 from gradet.engine.pyramid import Pyramid
 from gradet.errors import LabelError
 from gradet.labels import Dataset, LabelledImage
-from gradet.learn.clutter import clutter
+from gradet.learn.data.clutter import clutter
 from gradet.learn.progress import Progress
 
 CHIP_SIZE = 48  # no learner sees an object in more detail than this

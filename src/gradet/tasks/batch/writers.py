@@ -13,7 +13,7 @@ import numpy as np
 from gradet.detections import Detections
 from gradet.files import atomic_write
 from gradet.images.finding import is_video_name
-from gradet.tasks.inputs import Input, Inputs, is_url
+from gradet.tasks.batch.inputs import Input, Inputs, is_url
 
 if TYPE_CHECKING:
     from gradet.labels.entries import Entry

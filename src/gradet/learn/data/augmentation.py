@@ -3,8 +3,8 @@
 import numpy as np
 
 from gradet.engine.pyramid import HEIGHT, WIDTH
-from gradet.learn.examples import Examples
-from gradet.learn.render import GRAINS, WAVES, plain_looks
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.rendering import GRAINS, WAVES, plain_looks
 
 _MOST_CYCLES = 5.0  # of shade across a patch
 

@@ -9,10 +9,10 @@ import pytest
 from fakes import Rectangles, die_once, numbered_pictures, picture
 
 from gradet.errors import GradetError
-from gradet.tasks.batch import run_batch
+from gradet.tasks.batch.inputs import Input, Inputs
+from gradet.tasks.batch.journal import Run, journalled
+from gradet.tasks.batch.runner import run_batch
 from gradet.tasks.detect import detect_files, write_detections
-from gradet.tasks.inputs import Input, Inputs
-from gradet.tasks.journal import Run, journalled
 
 
 def numbers():
@@ -97,7 +97,7 @@ def test_a_dead_pool_says_how_to_go_on(tmp_path):
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
     distributed = pytest.importorskip("distributed")
-    from gradet.tasks.executors import dask_cluster
+    from gradet.tasks.batch.executors import dask_cluster
 
     inputs = Inputs(numbered_pictures(tmp_path / "in", 30))
     job = partial(die_once, tmp_path / "died")

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from gradet.engine.threads import cores
 from gradet.errors import GradetError
-from gradet.tasks.executors import thread_pool
-from gradet.tasks.inputs import Input
+from gradet.tasks.batch.executors import thread_pool
+from gradet.tasks.batch.inputs import Input
 
 Job = Callable[[Input], Any]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.learn.examples import Examples
-from gradet.learn.render import render_greys
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.rendering import render_greys
 
 _SIDE = 16
 _MOST = 100  # examples of each class to compare

@@ -8,7 +8,7 @@ from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import Scope
 from gradet.engine.threads import cores, in_parallel
-from gradet.learn.examples import Background, Examples
+from gradet.learn.data.examples import Background, Examples
 
 Finder = Callable[[Pyramid, Scope, np.ndarray], np.ndarray]  # candidates, given the turns to search at
 

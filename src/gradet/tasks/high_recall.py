@@ -16,7 +16,7 @@ _SIEVE_SLACK = 1.25  # octaves of each stage's leniency
 _VERIFIER_SLACK = 1.5  # log-odds
 
 
-class WarySearch:
+class HighRecallSearch:
     """Two searches: an upright one for small and doubtful objects, and the usual one at every angle.
 
     The options are those of `Detector.detect`, with other defaults. Without a `threshold`, the odds that an object

@@ -9,12 +9,12 @@ import numpy as np
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.pyramid import LEVEL, Pyramid
 from gradet.engine.search import Engine, Scope
-from gradet.learn.augment import change_surroundings, random_frames, random_looks
 from gradet.learn.calibration import Trial, calibrated
-from gradet.learn.mining import mine
+from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.mining import mine
+from gradet.learn.data.poses import Jitter, frames_of, near, overlap_with_candidate
+from gradet.learn.data.rendering import render_greys
 from gradet.learn.plan import Plan
-from gradet.learn.poses import Jitter, frames_of, near, overlap_with_candidate
-from gradet.learn.render import render_greys
 from gradet.metrics import MIN_OVERLAP
 from gradet.model import Cell, Model, Plane
 

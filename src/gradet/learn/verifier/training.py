@@ -10,12 +10,12 @@ from gradet.engine.jit import kernel
 from gradet.engine.products import COLUMNS
 from gradet.engine.threads import cores
 from gradet.engine.verifier import SHIFT_UNIT
-from gradet.learn.augment import random_frames
-from gradet.learn.lessons import Design, Lessons, Syllabus
-from gradet.learn.mining import near_misses
-from gradet.learn.net import SHARD, Convolution, Net, Optimiser
+from gradet.learn.data.augmentation import random_frames
+from gradet.learn.data.mining import near_misses
+from gradet.learn.data.rendering import render_patches
 from gradet.learn.plan import Plan
-from gradet.learn.render import render_patches
+from gradet.learn.verifier.net import SHARD, Convolution, Net, Optimiser
+from gradet.learn.verifier.sampler import Design, Lessons, Syllabus
 from gradet.model import Verifier
 from gradet.model.form import PATCH_CHANNELS, POSE_OUTPUTS
 

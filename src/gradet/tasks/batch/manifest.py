@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gradet.errors import GradetError
-from gradet.tasks.inputs import Input
+from gradet.tasks.batch.inputs import Input
 
 _LEDGER = ".gradet-sources"  # a line for each file: digests of its name and its origin, since the folder may be shared
 

@@ -7,15 +7,15 @@ import numpy as np
 from gradet.engine.candidates import LOG_ODDS
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import STRICT_SIZE, Engine, Scope
-from gradet.learn.examples import Examples
-from gradet.learn.lessons import Design
-from gradet.learn.mining import cost_of_all, mine
-from gradet.learn.net import Convolution
+from gradet.learn.boosted.learner import learn_sieve
+from gradet.learn.data.examples import Examples
+from gradet.learn.data.mining import cost_of_all, mine
+from gradet.learn.data.poses import Jitter
 from gradet.learn.plan import Plan, make_plan
-from gradet.learn.poses import Jitter
 from gradet.learn.progress import Progress
-from gradet.learn.sieve import learn_sieve
-from gradet.learn.verifier import learn_verifier
+from gradet.learn.verifier.net import Convolution
+from gradet.learn.verifier.sampler import Design
+from gradet.learn.verifier.training import learn_verifier
 from gradet.model import Model, Verifier
 
 TILT = 22.5

@@ -1,0 +1,1 @@
+"""The default way to learn a sieve: arrangements chosen by boosting against mined background."""

@@ -1,0 +1,1 @@
+"""What every learner trains on: examples, their augmentation and rendering, and mined background."""

@@ -1,0 +1,1 @@
+"""The small nets that score and correct what a sieve proposes."""
