@@ -24,7 +24,7 @@ from gradet.learn.plan import Plan, make_plan
 from gradet.learn.progress import Progress
 from gradet.model import Model
 
-EFFORT = {"windows": 30_000, "draws": 3000, "mined_pixels": 8e7}  # a fraction of the usual, to finish soon
+BUDGET = {"windows": 30_000, "draws": 3000, "mined_pixels": 8e7}  # a fraction of the usual, to finish soon
 CANDIDATES = 30, 100, 200  # a picture, on average
 OVERLAP = 0.4  # the nets correct a box that is this near
 TIMINGS = 3
@@ -78,7 +78,7 @@ def face_plan(folder: Path, rng: np.random.Generator) -> Plan:
         replace(image, ignored=image.ignored | np.isnan(image.keypoints).any((1, 2))) for image in sheets + scenes
     ]
     plan = make_plan(gather(replace(faces, images=tuple(images)), [], rng, Progress()), rng, Progress())
-    return replace(plan, effort=plan.effort._replace(**EFFORT))
+    return replace(plan, budget=plan.budget._replace(**BUDGET))
 
 
 def variants(plan: Plan) -> Iterator[tuple[str, Model]]:
@@ -96,8 +96,8 @@ def variants(plan: Plan) -> Iterator[tuple[str, Model]]:
 
 
 def lengthened(plan: Plan, factor: float) -> Plan:
-    ladder = tuple((8 * round(count * factor / 8), *shares) for count, *shares in plan.effort.ladder)
-    return replace(plan, effort=plan.effort._replace(ladder=ladder))
+    goals = tuple(g._replace(arrangements=8 * round(g.arrangements * factor / 8)) for g in plan.budget.goals)
+    return replace(plan, budget=plan.budget._replace(goals=goals))
 
 
 def by_yaw(plan: Plan) -> YawPlan:

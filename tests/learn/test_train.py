@@ -68,9 +68,9 @@ def three_classes(tmp_path_factory):
 @pytest.fixture
 def hasty(monkeypatch):
     """For tests of the bookkeeping, which need no accuracy."""
-    usual = plan.effort_for
+    usual = plan.budget_for
     quick = {"patches": (4096, 4096), "windows": 1000, "draws": 100, "mined_pixels": 1e6}
-    monkeypatch.setattr(plan, "effort_for", lambda *counts: usual(*counts)._replace(**quick))
+    monkeypatch.setattr(plan, "budget_for", lambda *counts: usual(*counts)._replace(**quick))
 
 
 @pytest.mark.parametrize("zoom", [0.6, 1, 5])

@@ -82,5 +82,9 @@ def calibrated(model: Model, trial: Trial) -> Model:
         curvature = inputs.T * (chances * (1 - chances)) @ inputs + prior
         step = np.linalg.solve(curvature, inputs.T @ (chances - trial.hits) + prior @ (fit - start))
         fit -= step / max(np.abs(step).max() * 2, 1)
-    slope, intercept = max(float(fit[0]), 0.05), float(fit[1])
-    return replace(model, calibration=(slope * model.calibration[0], slope * model.calibration[1] + intercept))
+    return replace(model, calibration=composed(model.calibration, (max(float(fit[0]), 0.05), float(fit[1]))))
+
+
+def composed(first: tuple[float, float], then: tuple[float, float]) -> tuple[float, float]:
+    """The slope and intercept of one calibration after another."""
+    return then[0] * first[0], then[0] * first[1] + then[1]

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradet.boxes import cxcywh_to_xyxy, overlap
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.pyramid import LEVEL, Pyramid
 from gradet.engine.search import Engine, Scope
-from gradet.learn.calibration import Trial, calibrated
-from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.calibration import Trial, calibrated, composed
+from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.mining import mine
-from gradet.learn.data.poses import Jitter, frames_of, near, overlap_with_candidate
+from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.plan import Plan
 from gradet.metrics import MIN_OVERLAP
@@ -67,18 +68,18 @@ def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[f
     rng, examples, box = plan.rng, plan.examples, 1.5 * np.array(engine.model.cells[0].box)
     size = 2 * math.ceil(0.8 * box[0]), 2 * math.ceil(0.8 * box[1])
     drawn = plan.draw(count, members)._replace(quarters=np.zeros(count, int))  # the papers' learners see none
-    jitter = Jitter(0.02, 0.1, plan.effort.distortion, 5.0)
+    jitter = Jitter(shift=0.02, scale=0.1, stretch=plan.budget.distortion, angle=5.0)
     poses = near(rng, examples, drawn, np.full(count, box[0] / box[1]), jitter)
-    looks = random_looks(rng, count, min(size))
-    looks["frame"] = -1, -1, 1, 1
+    augmentations = random_augmentations(rng, count, min(size))
+    augmentations["frame"] = -1, -1, 1, 1
     others, places = random_frames(rng, examples, count, size), poses.objects * np.tile(box / size, 2)
-    change_surroundings(rng, looks, others, places, plan.effort.swapped, plan.effort.swapped)
-    pictures = render_greys(examples.tables, frames_of(poses.boxes, tuple(box)), looks, size) // LEVEL
-    hits = []
+    change_surroundings(rng, augmentations, others, places, plan.budget.swapped, plan.budget.swapped)
+    pictures = render_greys(examples.tables, frames_of(poses.boxes, tuple(box)), augmentations, size) // LEVEL
+    hits, truth = [], cxcywh_to_xyxy(np.r_[np.divide(size, 2), box])
     for picture in pictures.astype(np.uint8):
         found = engine.search(Pyramid(picture, fine=True), Scope(engine.model.object_size))
-        boxes = (found[:, [X, Y, WIDTH, HEIGHT]] - [size[0] / 2, size[1] / 2, 0, 0]) / np.tile(box, 2)
-        hits += found[overlap_with_candidate(boxes) >= MIN_OVERLAP, LOG_ODDS][:1].tolist()
+        shared = overlap(cxcywh_to_xyxy(found[:, [X, Y, WIDTH, HEIGHT]]), truth)
+        hits += found[shared >= MIN_OVERLAP, LOG_ODDS][:1].tolist()
     return hits
 
 
@@ -95,5 +96,5 @@ def _joined(cell: Cell, label: int, numbers: np.ndarray, calibration: tuple[floa
         stages=tuple(replace(s, tests=np.column_stack([numbers[s.tests[:, 0]], s.tests[:, 1:]])) for s in cell.stages),
         children=tuple(_joined(child, label, numbers, calibration) for child in cell.children),
         label=label,
-        calibration=(calibration[0] * cell.calibration[0], calibration[0] * cell.calibration[1] + calibration[1]),
+        calibration=composed(cell.calibration, calibration),
     )

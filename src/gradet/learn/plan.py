@@ -1,4 +1,4 @@
-"""Everything that the verified learner decides from the data before it starts: shapes, mirroring and effort."""
+"""Everything that the verified learner decides from the data before it starts: shapes, mirroring and its budget."""
 
 import math
 from dataclasses import dataclass
@@ -25,10 +25,26 @@ class Shape(NamedTuple):
     box: tuple[float, float]
 
 
-class Effort(NamedTuple):
+class StageGoal(NamedTuple):
+    """A stage to learn: its new arrangements, and the share of all windows left after it, small and large."""
+
+    arrangements: int
+    strict: float
+    lenient: float
+
+
+_STAGE_GOALS = (
+    StageGoal(arrangements=32, strict=0.06, lenient=0.3),
+    StageGoal(arrangements=40, strict=0.015, lenient=0.15),
+    StageGoal(arrangements=80, strict=0.005, lenient=0.08),
+    StageGoal(arrangements=160, strict=0.0016, lenient=0.04),
+)
+
+
+class Budget(NamedTuple):
     windows: int  # of each kind, for a stage of the sieve
     draws: int  # from those, for one arrangement
-    ladder: tuple[tuple[int, float, float], ...]  # see sieve.Rung
+    goals: tuple[StageGoal, ...]
     mined_pixels: float  # in one round
     patches: tuple[int, ...]  # that each net trains on
     passed: tuple[float, ...]  # share of its false alarms that each net but the last passes on
@@ -42,8 +58,8 @@ class Effort(NamedTuple):
     distortion: float  # extra stretch, for the views that the examples lack
 
 
-def effort_for(examples: int, classes: int) -> Effort:
-    """Effort grows, and invented variety shrinks, from ten examples to 50,000."""
+def budget_for(examples: int, classes: int) -> Budget:
+    """The budget grows, and invented variety shrinks, from ten examples to 50,000."""
     plenty = min(max(math.log(examples / 10) / math.log(5000), 0), 1)
 
     def between(few: float, many: float) -> float:
@@ -51,11 +67,10 @@ def effort_for(examples: int, classes: int) -> Effort:
 
     several = min(classes, 4)  # classes that share the nets get the time that they would have had alone
     length = between(1, 2.4) * (1 + math.log2(classes) / 8)
-    rungs = ((32, 0.06, 0.3), (40, 0.015, 0.15), (80, 0.005, 0.08), (160, 0.0016, 0.04))
-    return Effort(
+    return Budget(
         windows=int(between(6000, 150_000)),
         draws=int(between(500, 12_000)),
-        ladder=tuple((8 * round(count * length / 8), strict, lenient) for count, strict, lenient in rungs),
+        goals=tuple(g._replace(arrangements=8 * round(g.arrangements * length / 8)) for g in _STAGE_GOALS),
         mined_pixels=between(1e7 * several**0.5, 2e9),
         patches=tuple(int(between(50_000 * several, many)) for many in (8e6, 10e6, 17e6))[
             : 2 if examples < 1000 else 3
@@ -77,7 +92,7 @@ class Plan:
     examples: Examples
     rng: np.random.Generator
     progress: Progress
-    effort: Effort
+    budget: Budget
     shapes: tuple[Shape, ...]
     symmetry: Symmetry
     min_size: float
@@ -94,10 +109,10 @@ class Plan:
 
 
 def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress) -> Plan:
-    effort = effort_for(len(examples), len(examples.classes))
+    budget = budget_for(len(examples), len(examples.classes))
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
     return Plan(
-        examples, rng, progress, effort, _shapes(examples), find_symmetry(examples), min_size, _has_colour(examples)
+        examples, rng, progress, budget, _shapes(examples), find_symmetry(examples), min_size, _has_colour(examples)
     )
 
 

@@ -1,9 +1,8 @@
-"""Learn the verified method's sieve: cumulative stages, each against the background that got through the last."""
+"""Learn a sieve by boosting: cumulative stages, each against the background that got through the last."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,17 +11,17 @@ from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import LENIENT_OCTAVES, scan
 from gradet.engine.search import Engine, Scope
 from gradet.learn.boosted.arrangements import Samples, fit_log_odds, grow
-from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.data.windows import WindowTests
-from gradet.learn.plan import Plan, Shape
+from gradet.learn.plan import Plan, Shape, StageGoal
 from gradet.model import Cell, Model, RatioPlane, Stage, Test
 
 ARRANGEMENT_SIZE = 3
 MARGIN = 2.0  # pixels of surroundings in a window
-JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, turn=8.0)  # the nearest window is never far off
+JITTER = Jitter(shift=0.025, scale=0.065, stretch=0.04, angle=8.0)  # the nearest window is never far off
 STRENGTH = 0.8  # of the augmentation
 _ROOT_SHARE = 0.1  # of small windows that a shared root passes; of large ones, its square root
 _CHUNK = 4096
@@ -33,23 +32,15 @@ _NEIGHBOURS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 
 PLANES = tuple(RatioPlane((1, 1), (1, 1), step, margin=0.35) for step in _NEIGHBOURS)
 
 
-class Rung(NamedTuple):
-    """A stage to learn: its new arrangements, and the share of all windows left after it, small and large."""
-
-    arrangements: int
-    strict: float
-    lenient: float
-
-
 def learn_sieve(plan: Plan) -> Model:
     """One cell for each shape of box. Several shapes hang from one root, which they all share."""
-    shapes, ladder = plan.shapes, [Rung(*rung) for rung in plan.effort.ladder]
+    shapes, goals = plan.shapes, plan.budget.goals
     if len(shapes) == 1:
-        return _model(plan, [_learn_cell(plan, shapes, ladder, None)])
-    root = _learn_cell(plan, shapes, [ladder[0]._replace(strict=_ROOT_SHARE, lenient=_ROOT_SHARE**0.5)], None)
+        return _model(plan, [_learn_cell(plan, shapes, goals, None)])
+    root = _learn_cell(plan, shapes, [goals[0]._replace(strict=_ROOT_SHARE, lenient=_ROOT_SHARE**0.5)], None)
     # The shapes split the candidates that the verifier has time for.
     shared = [
-        Rung(count, strict / len(shapes) ** 0.5, lenient / len(shapes) ** 0.5) for count, strict, lenient in ladder
+        StageGoal(count, strict / len(shapes) ** 0.5, lenient / len(shapes) ** 0.5) for count, strict, lenient in goals
     ]
     return _model(plan, [replace(root, children=tuple(_learn_cell(plan, [shape], shared, root) for shape in shapes))])
 
@@ -59,17 +50,18 @@ def _model(plan: Plan, cells: Sequence[Cell]) -> Model:
     return Model(plan.examples.classes, PLANES, tuple(cells), size, min_size=plan.min_size, method="verified")
 
 
-def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], parent: Cell | None) -> Cell:
-    rng, examples, effort = plan.rng, plan.examples, plan.effort
+def _learn_cell(plan: Plan, shapes: Sequence[Shape], goals: Sequence[StageGoal], parent: Cell | None) -> Cell:
+    rng, examples, budget = plan.rng, plan.examples, plan.budget
     box = max(shape.box[0] for shape in shapes), max(shape.box[1] for shape in shapes)
     window = 2 * round(box[0] / 2 + MARGIN), 2 * round(box[1] / 2 + MARGIN)
     tests = WindowTests(PLANES, window, border=4)
     numbered, allowed = _number_tests(tests)
 
-    def sampled(frames: np.ndarray, looks: np.ndarray | None = None) -> np.ndarray:
+    def sampled(frames: np.ndarray, augmentations: np.ndarray | None = None) -> np.ndarray:
         parts = [np.s_[start : start + _CHUNK] for start in range(0, len(frames), _CHUNK)]
         greys = (
-            render_greys(examples.tables, frames[p], None if looks is None else looks[p], tests.size) for p in parts
+            render_greys(examples.tables, frames[p], None if augmentations is None else augmentations[p], tests.size)
+            for p in parts
         )
         return np.concatenate([tests.packed(part) for part in greys])
 
@@ -79,11 +71,11 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
         def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
             return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step, False)
 
-        pixels = max(effort.windows / rate, effort.mined_pixels / 8)
-        boxes, _ = mine(rng, examples, find, plan.min_size, pixels, math.ceil(1.5e5 * effort.windows / pixels))
-        boxes = boxes[rng.permutation(len(boxes))[: effort.windows]]
+        pixels = max(budget.windows / rate, budget.mined_pixels / 8)
+        boxes, _ = mine(rng, examples, find, plan.min_size, pixels, math.ceil(1.5e5 * budget.windows / pixels))
+        boxes = boxes[rng.permutation(len(boxes))[: budget.windows]]
         if len(boxes) < 100:  # the backgrounds are too plain to fool it
-            return Samples(sampled(random_frames(rng, examples, effort.windows, tests.size)))
+            return Samples(sampled(random_frames(rng, examples, budget.windows, tests.size)))
         if rate == 1:  # the mirror image of a survivor need not be one
             boxes[:, 3] *= rng.choice([-1, 1], len(boxes))
         return Samples(sampled(frames_of(boxes, box)))
@@ -96,20 +88,20 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], ladder: Sequence[Rung], par
     background, stages = census, []
     strict = lenient = np.ones(len(census), bool)
     chosen, weights = np.zeros((0, ARRANGEMENT_SIZE), int), np.zeros(0, int)
-    for index, rung in enumerate(plan.progress(ladder, "Learning the sieve")):
+    for index, goal in enumerate(plan.progress(goals, "Learning the sieve")):
         if index:
-            background = mined(cell, ladder[index - 1].strict)
+            background = mined(cell, goals[index - 1].strict)
             background.add(chosen, weights)
         start = len(chosen)
-        for _ in range(rung.arrangements):
-            arrangement, weight = grow(rng, objects, background, allowed, ARRANGEMENT_SIZE, effort.draws)
+        for _ in range(goal.arrangements):
+            arrangement, weight = grow(rng, objects, background, allowed, ARRANGEMENT_SIZE, budget.draws)
             chosen, weights = np.vstack([chosen, arrangement]), np.append(weights, weight)
             objects.add(chosen[-1:], weights[-1:])
             background.add(chosen[-1:], weights[-1:])
         if index:
             census.add(chosen[start:], weights[start:])
-        high = _threshold(census.counts[strict], rung.strict / reaching * len(census), objects.counts)
-        low = min(_threshold(census.counts[lenient], rung.lenient / reaching**0.5 * len(census), objects.counts), high)
+        high = _threshold(census.counts[strict], goal.strict / reaching * len(census), objects.counts)
+        low = min(_threshold(census.counts[lenient], goal.lenient / reaching**0.5 * len(census), objects.counts), high)
         strict, lenient = strict & (census.counts >= high), lenient & (census.counts >= low)
         stages.append(
             Stage.of(
@@ -129,18 +121,21 @@ def _threshold(background: np.ndarray, passing: float, objects: np.ndarray) -> i
 
 
 def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    rng, count = plan.rng, plan.effort.windows // shapes
+    rng, count = plan.rng, plan.budget.windows // shapes
     drawn = plan.draw(count, shape.members)
-    jitter = JITTER._replace(stretch=JITTER.stretch + plan.effort.distortion)
+    jitter = JITTER._replace(stretch=JITTER.stretch + plan.budget.distortion)
     poses = near(rng, plan.examples, drawn, np.full(count, shape.box[0] / shape.box[1]), jitter)
-    looks, others = random_looks(rng, count, min(size), STRENGTH), random_frames(rng, plan.examples, count, size)
-    scale = np.divide(shape.box, size)
-    looks["frame"] *= np.tile(scale * 1.5, 2)
-    looks["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does
-    change_surroundings(
-        rng, looks, others, poses.objects * np.tile(scale, 2), plan.effort.swapped, plan.effort.hidden / 2
+    augmentations, others = (
+        random_augmentations(rng, count, min(size), STRENGTH),
+        random_frames(rng, plan.examples, count, size),
     )
-    return frames_of(poses.boxes, shape.box), looks
+    scale = np.divide(shape.box, size)
+    augmentations["frame"] *= np.tile(scale * 1.5, 2)
+    augmentations["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does
+    change_surroundings(
+        rng, augmentations, others, poses.objects * np.tile(scale, 2), plan.budget.swapped, plan.budget.hidden / 2
+    )
+    return frames_of(poses.boxes, shape.box), augmentations
 
 
 def _number_tests(tests: WindowTests) -> tuple[np.ndarray, np.ndarray]:

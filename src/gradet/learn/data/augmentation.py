@@ -1,20 +1,20 @@
-"""Random looks: the bad light, lenses and surroundings that a few examples do not show."""
+"""Augmentation: the bad light, lenses and surroundings that a few examples do not show."""
 
 import numpy as np
 
 from gradet.engine.pyramid import HEIGHT, WIDTH
 from gradet.learn.data.examples import Examples
-from gradet.learn.data.rendering import GRAINS, WAVES, plain_looks
+from gradet.learn.data.rendering import GRAINS, WAVES, no_augmentations
 
 _MOST_CYCLES = 5.0  # of shade across a patch
 
 
-def random_looks(rng: np.random.Generator, count: int, side: int, strength: float = 1.0) -> np.ndarray:
+def random_augmentations(rng: np.random.Generator, count: int, side: int, strength: float = 1.0) -> np.ndarray:
     """Changes of light, colour, focus and framing, for patches of `side` pixels.
 
     `strength` scales how often the harsh ones are drawn.
     """
-    looks = plain_looks(count)
+    augmentations = no_augmentations(count)
 
     def sometimes(chance: float) -> np.ndarray:
         return rng.random(count) < chance * strength
@@ -22,30 +22,33 @@ def random_looks(rng: np.random.Generator, count: int, side: int, strength: floa
     def uniform(low: float, high: float) -> np.ndarray:
         return rng.uniform(low, high, count)
 
-    looks["blur"] = sometimes(0.4) * uniform(-0.15, 0.33)
-    looks["saturation"] = ~sometimes(0.35) * np.exp(rng.normal(-0.1, 0.3, count))
-    looks["tint"] = np.exp(rng.normal(0, 0.07, (count, 4)) * uniform(0, 2)[:, None])
-    looks["curve"] = rng.normal(0, 0.4, count).clip(-0.9, 0.9)
-    looks["slope"] = sometimes(0.4)[:, None] * rng.normal(0, 0.6, (count, 2))
+    augmentations["blur"] = sometimes(0.4) * uniform(-0.15, 0.33)
+    augmentations["saturation"] = ~sometimes(0.35) * np.exp(rng.normal(-0.1, 0.3, count))
+    augmentations["tint"] = np.exp(rng.normal(0, 0.07, (count, 4)) * uniform(0, 2)[:, None])
+    augmentations["curve"] = rng.normal(0, 0.4, count).clip(-0.9, 0.9)
+    augmentations["slope"] = sometimes(0.4)[:, None] * rng.normal(0, 0.6, (count, 2))
     shaded = sometimes(0.33)
-    _cast_shadows(rng, looks, shaded, side)
-    looks["noise"], looks["grain"] = sometimes(0.35) * np.exp(uniform(0.3, 2.6)), rng.integers(GRAINS, size=count)
-    looks["noise"][shaded] /= 4  # two hardships at once would leave nothing to learn from
-    looks["slope"][shaded] /= 2
+    _cast_shadows(rng, augmentations, shaded, side)
+    augmentations["noise"], augmentations["grain"] = (
+        sometimes(0.35) * np.exp(uniform(0.3, 2.6)),
+        rng.integers(GRAINS, size=count),
+    )
+    augmentations["noise"][shaded] /= 4  # two hardships at once would leave nothing to learn from
+    augmentations["slope"][shaded] /= 2
     dark, hazy = sometimes(0.15), sometimes(0.22)
     exposure = np.where(dark, np.exp(uniform(-3.2, -1)), np.exp(rng.normal(0, 0.25, count)))
-    looks["exposure"] = np.where(hazy, np.exp(uniform(-2.5, -0.3)), exposure)
-    looks["haze"] = hazy * uniform(0.1, 1) * 255 * (1 - looks["exposure"])
+    augmentations["exposure"] = np.where(hazy, np.exp(uniform(-2.5, -0.3)), exposure)
+    augmentations["haze"] = hazy * uniform(0.1, 1) * 255 * (1 - augmentations["exposure"])
     cut = rng.random((count, 4)) < 0.03 * strength
     whole = sometimes(0.03)[:, None]  # an object that fills the frame
     ends = np.where(whole, rng.uniform(0.22, 0.42, (count, 4)), np.where(cut, rng.uniform(0.05, 0.42, (count, 4)), 1))
-    looks["frame"] = ends * [-1, -1, 1, 1]
-    return looks
+    augmentations["frame"] = ends * [-1, -1, 1, 1]
+    return augmentations
 
 
-def _cast_shadows(rng: np.random.Generator, looks: np.ndarray, chosen: np.ndarray, side: int) -> None:
+def _cast_shadows(rng: np.random.Generator, augmentations: np.ndarray, chosen: np.ndarray, side: int) -> None:
     """One long wave is a wall's edge or light from the side, a short one is blinds, and several are leaves."""
-    count = len(looks)
+    count = len(augmentations)
     usual = rng.uniform(np.log(0.4), np.log(np.clip(side / 4, 1, _MOST_CYCLES)), (count, 1))
     cycles = np.exp(usual + rng.normal(0, 0.2, (count, WAVES)))
     heights = rng.random((count, WAVES)) ** 2 * (rng.random((count, 1)) < 0.4)
@@ -54,17 +57,19 @@ def _cast_shadows(rng: np.random.Generator, looks: np.ndarray, chosen: np.ndarra
     edges = np.hypot(0.9 / side, rng.random((count, 1)) ** 3 * 0.3 / cycles[:, :1])
     heights /= 4 * edges * np.linalg.norm(heights * cycles, axis=1, keepdims=True)
     angles = rng.uniform(0, 2 * np.pi, (count, WAVES))
-    looks["waves"] = np.dstack([cycles * np.cos(angles), cycles * np.sin(angles), rng.random((count, WAVES)), heights])
+    augmentations["waves"] = np.dstack(
+        [cycles * np.cos(angles), cycles * np.sin(angles), rng.random((count, WAVES)), heights]
+    )
     depths = chosen * rng.triangular(0.2, 0.8, 0.93, count)
-    looks["shade"] = np.column_stack([heights[:, 0] * rng.normal(0, 0.25, count), depths])
+    augmentations["shade"] = np.column_stack([heights[:, 0] * rng.normal(0, 0.25, count), depths])
 
 
-def negate(looks: np.ndarray, chosen: np.ndarray) -> None:
+def negate(augmentations: np.ndarray, chosen: np.ndarray) -> None:
     """Swap light and dark but keep the hues, as between a white car and a black one."""
-    exposure = looks["exposure"][chosen].clip(max=1)
-    looks["haze"][chosen] += 255 * exposure
-    looks["exposure"][chosen] = -exposure
-    looks["saturation"][chosen] *= -1
+    exposure = augmentations["exposure"][chosen].clip(max=1)
+    augmentations["haze"][chosen] += 255 * exposure
+    augmentations["exposure"][chosen] = -exposure
+    augmentations["saturation"][chosen] *= -1
 
 
 def random_frames(rng: np.random.Generator, examples: Examples, count: int, size: tuple[int, int]) -> np.ndarray:
@@ -77,18 +82,23 @@ def random_frames(rng: np.random.Generator, examples: Examples, count: int, size
 
 
 def change_surroundings(
-    rng: np.random.Generator, looks: np.ndarray, others: np.ndarray, boxes: np.ndarray, swapped: float, hidden: float
+    rng: np.random.Generator,
+    augmentations: np.ndarray,
+    others: np.ndarray,
+    boxes: np.ndarray,
+    swapped: float,
+    hidden: float,
 ) -> None:
     """Put some objects before the `others` frames, and hide part of some behind them.
 
     `boxes` are the objects' centres and sides, as fractions of the patch.
     """
-    count = len(looks)
+    count = len(augmentations)
     swap, hide = rng.random(count) < swapped, rng.random(count) < hidden
-    looks["other"][swap | hide] = others[swap | hide]
+    augmentations["other"][swap | hide] = others[swap | hide]
     halves = boxes[:, 2:] / 2 * rng.uniform(0.92, 1.15, (count, 1))
-    looks["kept"][swap] = np.column_stack([boxes[:, :2], halves, rng.uniform(0, 1.5, count).clip(0, 1)])[swap]
+    augmentations["kept"][swap] = np.column_stack([boxes[:, :2], halves, rng.uniform(0, 1.5, count).clip(0, 1)])[swap]
     direction = rng.uniform(0, 2 * np.pi, count)
     centres = boxes[:, :2] + np.column_stack([np.cos(direction), np.sin(direction)]) * boxes[:, 2:] * 0.55
     halves = boxes[:, 2:] * rng.uniform(0.15, 0.45, (count, 2))
-    looks["hidden"][hide] = np.hstack([centres - halves, centres + halves])[hide]
+    augmentations["hidden"][hide] = np.hstack([centres - halves, centres + halves])[hide]

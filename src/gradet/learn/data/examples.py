@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from gradet.boxes import areas, xyxy_to_cxcywh
 from gradet.engine.pyramid import Pyramid
 from gradet.errors import LabelError
 from gradet.labels import Dataset, LabelledImage
@@ -85,7 +86,7 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
     # The user's own backgrounds come first, since they are there to fix false alarms.
     whole = [n for n in rng.permutation(len(images)) if images[n].exhaustive]
     whole = sorted(whole, key=lambda n: n < len(dataset.images))[: int(BACKGROUND_PIXELS / _LEAST_BACKGROUND_PIXELS)]
-    sizes = np.sqrt(np.concatenate([(i.boxes[:, 2:] - i.boxes[:, :2]).prod(1)[~i.ignored] for i in dataset.images]))
+    sizes = np.sqrt(np.concatenate([areas(i.boxes)[~i.ignored] for i in dataset.images]))
     chosen, share = set(whole), BACKGROUND_PIXELS / max(len(whole), 1)
     # Labelled pictures need no more pixels than the effort for so many objects can search.
     labelled_share = min(share, max(_PIXELS_AN_OBJECT * len(sizes) / max(len(whole), 1), 1e6))
@@ -96,7 +97,7 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
         if number not in chosen and image.ignored.all():
             continue
         pixels = image.read()
-        boxes = np.hstack([image.boxes[:, :2] + image.boxes[:, 2:], 2 * (image.boxes[:, 2:] - image.boxes[:, :2])]) / 2
+        boxes = xyxy_to_cxcywh(image.boxes)
         for index in np.flatnonzero(~image.ignored):
             chip, origin, scale = _chip(pixels, boxes[index], image.tile)
             chips.append(Pyramid(chip))

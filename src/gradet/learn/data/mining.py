@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gradet.boxes import cxcywh_to_xyxy, intersecting, overlap
 from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import Scope
 from gradet.engine.threads import cores, in_parallel
 from gradet.learn.data.examples import Background, Examples
 
-Finder = Callable[[Pyramid, Scope, np.ndarray], np.ndarray]  # candidates, given the turns to search at
+Finder = Callable[[Pyramid, Scope, np.ndarray], np.ndarray]  # candidates, given the angles to search at
 
 _VIEWS_AT_ONCE = 8
 _NEAR_MISS = 0.3  # a candidate that overlaps an object by more is neither object nor background
@@ -21,7 +22,7 @@ def mine(
 ) -> tuple[np.ndarray, np.ndarray]:
     """False alarms as rows of picture, x, y, width, height and angle, with their log-odds.
 
-    It searches about so many `pixels`. Each picture is first seen upright, and then at other scales and turns, where
+    It searches about so many `pixels`. Each picture is first seen upright, and then at other scales and angles, where
     it shows new clutter. No view gives more than `most_each` for every 100,000 pixels.
     """
     views: list[tuple[Background, float, float, int]] = []
@@ -30,15 +31,15 @@ def mine(
         for index in rng.permutation(len(examples.backgrounds)):
             background = examples.backgrounds[index]
             pyramid = examples.pyramids[background.picture]
-            turn = rng.choice([0, 0, 90, 180, -90]) + rng.choice([0, 1]) * rng.normal(0, 12) if again else 0
-            views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), turn, int(rng.integers(1 << 62))))
+            angle = rng.choice([0, 0, 90, 180, -90]) + rng.choice([0, 1]) * rng.normal(0, 12) if again else 0
+            views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), angle, int(rng.integers(1 << 62))))
             if (pixels := pixels - _cost(pyramid)) <= 0:
                 break
 
     def search(view: tuple[Background, float, float, int]) -> np.ndarray:
-        background, size, turn, seed = view
+        background, size, angle, seed = view
         pyramid = examples.pyramids[background.picture]
-        found = find(pyramid, Scope(size, rotation=180 * bool(turn)), np.array([turn], float))
+        found = find(pyramid, Scope(size, rotation=180 * bool(angle)), np.array([angle], float))
         most = int(most_each * max(pyramid.width * pyramid.height / 1e5, 1))
         if len(found) > most:
             found = found[np.random.default_rng(seed).choice(len(found), most, replace=False)]
@@ -77,11 +78,10 @@ def near_misses(rng: np.random.Generator, examples: Examples, count: int) -> np.
     return np.vstack(rows)
 
 
-def is_background(boxes: np.ndarray, background: Background, overlap: float = _NEAR_MISS) -> np.ndarray:
+def is_background(boxes: np.ndarray, background: Background, near_miss: float = _NEAR_MISS) -> np.ndarray:
     """Which boxes (centres and sides) frame no labelled object, and lie mostly outside every ignored box."""
-    ours, theirs = boxes[:, None], background.boxes
-    low = np.maximum(ours[..., :2] - ours[..., 2:] / 2, theirs[:, :2] - theirs[:, 2:] / 2)
-    shared = (np.minimum(ours[..., :2] + ours[..., 2:] / 2, theirs[:, :2] + theirs[:, 2:] / 2) - low).clip(0).prod(2)
-    area = ours[..., 2] * ours[..., 3]
-    union = area + theirs[:, 2] * theirs[:, 3] - shared
-    return ~((shared > overlap * union) | (background.ignored & (shared > 0.5 * area))).any(1)
+    ours, theirs = cxcywh_to_xyxy(boxes), cxcywh_to_xyxy(background.boxes)
+    rows, others = intersecting(ours, theirs)
+    framed = overlap(ours[rows], theirs[others]) > near_miss
+    excused = background.ignored[others] & (overlap(ours[rows], theirs[others], regions=True) > 0.5)
+    return np.bincount(rows[framed | excused], minlength=len(boxes)) == 0

@@ -13,7 +13,7 @@ class Jitter(NamedTuple):
     shift: float
     scale: float
     stretch: float
-    turn: float
+    angle: float
     wild: float = 0.0  # the share of candidates that are more than twice as far off
 
 
@@ -49,8 +49,8 @@ def near(rng: np.random.Generator, examples: Examples, drawn: Drawn, aspects: np
     shape = np.sqrt(aspects * np.exp(noise[:, 3] * jitter.stretch))
     sides = np.column_stack([size * shape * np.where(mirrored, -1, 1), size / shape])
     # Most objects stand nearly upright, but some lean far. A long one sweeps out of its box sooner.
-    lean = np.where(rng.random(count) < 0.25, rng.uniform(-3.2, 3.2, count), noise[:, 4] * 0.8)
-    angles = lean * jitter.turn * np.minimum(1.5 / np.maximum(shape, 1 / shape), 1)
+    draws = np.where(rng.random(count) < 0.25, rng.uniform(-3.2, 3.2, count), noise[:, 4] * 0.8)
+    angles = draws * jitter.angle * np.minimum(1.5 / np.maximum(shape, 1 / shape), 1)
     centres = truth[:, :2] + noise[:, :2] * jitter.shift * np.abs(sides)
 
     x, y = np.moveaxis(np.concatenate([truth[:, None, :2], examples.keypoints[chosen]], 1) - centres[:, None], 2, 0)
@@ -65,10 +65,3 @@ def near(rng: np.random.Generator, examples: Examples, drawn: Drawn, aspects: np
 def frames_of(boxes: np.ndarray, pixels: tuple[float, float]) -> np.ndarray:
     """Frames in which each box is so many pixels wide and high."""
     return boxes / [1, 1, 1, *pixels, 1]
-
-
-def overlap_with_candidate(objects: np.ndarray) -> np.ndarray:
-    """Intersection over union of `Poses.objects` with their candidates."""
-    centres, halves = objects[:, :2], objects[:, 2:] / 2
-    shared = (np.minimum(centres + halves, 0.5) - np.maximum(centres - halves, -0.5)).clip(0).prod(1)
-    return shared / (1 + objects[:, 2] * objects[:, 3] - shared)

@@ -33,9 +33,9 @@ class Reference(NamedTuple):
 
         A pose is a shift across and down, the log of scale, degrees anticlockwise, and the log of elongation.
         """
-        x, y, scale, tilt, elongation = poses.T
+        x, y, scale, angle, elongation = poses.T
         sides = np.exp([scale - elongation / 2, scale + elongation / 2]) * [np.where(mirrored, -1, 1), np.ones(len(x))]
-        linear = self.maps[among, :, :2] @ (_turn(-tilt) / sides.T[:, :, None])
+        linear = self.maps[among, :, :2] @ (_rotations(-angle) / sides.T[:, :, None])
         return np.dstack([linear, self.maps[among, :, 2:] - linear @ np.column_stack([x, y])[..., None]])
 
 
@@ -68,17 +68,17 @@ def frames_for(placements: np.ndarray) -> np.ndarray:
     signs = np.column_stack([np.sign(np.linalg.det(linear)), np.ones(len(linear))])
     (a, b), (c, d) = np.moveaxis(linear * signs[:, None], 0, -1)
     angles = np.degrees(np.arctan2(b - c, a + d))
-    return np.column_stack([placements[:, :, 2], np.einsum("nii->ni", _turn(-angles) @ linear), angles])
+    return np.column_stack([placements[:, :, 2], np.einsum("nii->ni", _rotations(-angles) @ linear), angles])
 
 
 def similarity(placements: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Frames with equal steps, and the (N, 2, 2) linear maps that are left to do in them."""
     frames = frames_for(placements)
     frames[:, 2:4] = np.sign(frames[:, 2:4]) * np.sqrt(np.abs(np.linalg.det(placements[:, :, :2])))[:, None]
-    return frames, _turn(-frames[:, 4]) @ placements[:, :, :2] / frames[:, 2:4, None]
+    return frames, _rotations(-frames[:, 4]) @ placements[:, :, :2] / frames[:, 2:4, None]
 
 
-def _turn(degrees: np.ndarray) -> np.ndarray:
+def _rotations(degrees: np.ndarray) -> np.ndarray:
     """(N, 2, 2) turns, anticlockwise where y runs down."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return np.moveaxis(np.array([[cos, sin], [-sin, cos]]), -1, 0)

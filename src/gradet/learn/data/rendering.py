@@ -11,8 +11,8 @@ from gradet.engine.pyramid import LEVEL
 from gradet.model.form import PATCH_CHANNELS
 
 WAVES = 3
-# A look says how to change one patch. Lengths are fractions of the patch's sides, from its centre.
-LOOK = np.dtype(
+# An augmentation says how to change one patch. Lengths are fractions of the patch's sides, from its centre.
+AUGMENTATION = np.dtype(
     [
         ("other", "f8", 6),  # the frame of a second patch, whose picture is -1 if none is needed
         ("kept", "f4", 5),  # centre, half sides and roundness of what the second patch does not replace
@@ -35,15 +35,17 @@ LOOK = np.dtype(
 GRAINS = 1 << 16
 
 
-def plain_looks(count: int) -> np.ndarray:
-    """Looks that change nothing."""
-    looks = np.zeros(count, LOOK)
-    looks["other"], looks["kept"], looks["frame"] = -1, (0, 0, 9, 9, 0), (-1, -1, 1, 1)
-    looks["saturation"] = looks["tint"] = looks["exposure"] = 1
-    return looks
+def no_augmentations(count: int) -> np.ndarray:
+    """Augmentations that change nothing."""
+    augmentations = np.zeros(count, AUGMENTATION)
+    augmentations["other"], augmentations["kept"], augmentations["frame"] = -1, (0, 0, 9, 9, 0), (-1, -1, 1, 1)
+    augmentations["saturation"] = augmentations["tint"] = augmentations["exposure"] = 1
+    return augmentations
 
 
-def render_patches(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def render_patches(
+    tables: np.ndarray, frames: np.ndarray, augmentations: np.ndarray, size: tuple[int, int]
+) -> np.ndarray:
     """A row of int16 for each patch, as patches.describe writes it.
 
     A frame is the number of a picture in `tables`, then what patches.sample takes: x, y, steps across and down, angle.
@@ -51,17 +53,19 @@ def render_patches(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray, si
     if size[0] % 4 or size[1] % 4:
         raise ValueError("a patch's sides must be multiples of 4")
     out = np.empty((len(frames), size[1] * size[0] * PATCH_CHANNELS), np.int16)
-    _run(tables, frames, looks, size, out, np.empty((0, 0, 0), np.int16))
+    _run(tables, frames, augmentations, size, out, np.empty((0, 0, 0), np.int16))
     return out
 
 
-def render_greys(tables: np.ndarray, frames: np.ndarray, looks: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
+def render_greys(
+    tables: np.ndarray, frames: np.ndarray, augmentations: np.ndarray | None, size: tuple[int, int]
+) -> np.ndarray:
     """(N, height, width) pixels as a pyramid level would hold them. Frames are as for `render_patches`."""
     out = np.empty((len(frames), size[1], size[0]), np.int16)
     _run(
         tables,
         frames,
-        plain_looks(len(frames)) if looks is None else looks,
+        no_augmentations(len(frames)) if augmentations is None else augmentations,
         size,
         np.empty((0, 0), np.int16),
         out,
@@ -84,7 +88,7 @@ def _places(size: tuple[int, int]) -> np.ndarray:
 def _run(
     tables: np.ndarray,
     frames: np.ndarray,
-    looks: np.ndarray,
+    augmentations: np.ndarray,
     size: tuple[int, int],
     inputs: np.ndarray,
     greys: np.ndarray,
@@ -93,7 +97,7 @@ def _run(
     _render(
         tables,
         np.ascontiguousarray(frames, np.float64),
-        looks,
+        augmentations,
         size[0],
         size[1],
         _places(size),
@@ -171,10 +175,13 @@ def _sum_of_waves(wave: Pointer, x: Lanes, y: Lanes) -> Lanes:
 
 
 @routine
-def _relight(patch: Pointer, places: np.ndarray, look: np.void, noise: Pointer) -> None:
-    count, tint, slope, waves = places.shape[1], look["tint"], look["slope"], look["waves"]
-    level, depth = look["shade"]
-    tone, strength = (look["saturation"], look["curve"], look["exposure"], look["haze"]), look["noise"]
+def _relight(patch: Pointer, places: np.ndarray, augmentation: np.void, noise: Pointer) -> None:
+    count, tint, slope, waves = places.shape[1], augmentation["tint"], augmentation["slope"], augmentation["waves"]
+    level, depth = augmentation["shade"]
+    tone, strength = (
+        (augmentation["saturation"], augmentation["curve"], augmentation["exposure"], augmentation["haze"]),
+        augmentation["noise"],
+    )
     speckle = (
         strength * min(abs(tone[0]), 1) * 0.3
     )  # a camera's noise is mostly in brightness, and all of it without colour
@@ -185,7 +192,7 @@ def _relight(patch: Pointer, places: np.ndarray, look: np.void, noise: Pointer) 
             light *= _unit(_sum_of_waves(pointer(waves, 0), x, y) - level + 0.5) * -depth + 1.0
         red, green, blue = load(patch, n, 8), load(patch, count + n, 8), load(patch, 2 * count + n, 8)
         red, green, blue = red * tint[0], green * tint[1], blue * tint[2]
-        grey, at = patches.luma(red, green, blue), (look["grain"] + 3 * n) % (GRAINS - 24)
+        grey, at = patches.luma(red, green, blue), (augmentation["grain"] + 3 * n) % (GRAINS - 24)
         grain = load(noise, at, 8) * strength
         store(patch, n, _exposed(red, grey, light, grain + load(noise, at + 8, 8) * speckle, tone))
         store(patch, count + n, _exposed(green, grey, light, grain, tone))
@@ -207,7 +214,7 @@ def _cut(plane: Pointer, width: int, height: int, frame: Pointer) -> None:
 def _render(
     tables: np.ndarray,
     frames: np.ndarray,
-    looks: np.ndarray,
+    augmentations: np.ndarray,
     width: int,
     height: int,
     places: np.ndarray,
@@ -219,16 +226,23 @@ def _render(
     count = patches.plane_size(width, height)
     patch, other, spare = pointer(floats, 0), pointer(floats, len(floats) // 3), pointer(floats, len(floats) // 3 * 2)
     for n in range(len(frames)):
-        look = looks[n]
+        augmentation = augmentations[n]
         _sample(tables, pointer(frames, 6 * n), width, height, patch, spare)
-        if look["other"][0] >= 0:
-            _sample(tables, pointer(look["other"], 0), width, height, other, spare)
-            _paste(patch, other, places, min(width, height), pointer(look["kept"], 0), pointer(look["hidden"], 0))
-        for colour in range(3 if look["blur"] else 0):
-            _blur(pointer(patch, colour * count), width, height, look["blur"], spare)
-        _relight(patch, places, look, pointer(noise, 0))
+        if augmentation["other"][0] >= 0:
+            _sample(tables, pointer(augmentation["other"], 0), width, height, other, spare)
+            _paste(
+                patch,
+                other,
+                places,
+                min(width, height),
+                pointer(augmentation["kept"], 0),
+                pointer(augmentation["hidden"], 0),
+            )
+        for colour in range(3 if augmentation["blur"] else 0):
+            _blur(pointer(patch, colour * count), width, height, augmentation["blur"], spare)
+        _relight(patch, places, augmentation, pointer(noise, 0))
         for colour in range(3):
-            _cut(pointer(patch, colour * count), width, height, pointer(look["frame"], 0))
+            _cut(pointer(patch, colour * count), width, height, pointer(augmentation["frame"], 0))
         if len(inputs):
             patches.describe(patch, width, height, view(pointer(inputs, n * inputs.shape[1]), np.int32), spare)
         else:

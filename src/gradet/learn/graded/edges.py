@@ -22,14 +22,20 @@ def edge_planes(floating: int) -> tuple[EdgePlane, ...]:
     return tuple(EdgePlane(direction, BEATS, (floating, floating)) for direction in DIRECTIONS)
 
 
-def edge_maps(examples: Examples, frames: np.ndarray, looks: np.ndarray | None, size: tuple[int, int]) -> np.ndarray:
+def edge_maps(
+    examples: Examples, frames: np.ndarray, augmentations: np.ndarray | None, size: tuple[int, int]
+) -> np.ndarray:
     """(N, 4, height, width) edge fragments, around the centres of these frames."""
     tests = WindowTests(edge_planes(1), size)
-    return tests(render_greys(examples.tables, frames, looks, tests.size))
+    return tests(render_greys(examples.tables, frames, augmentations, tests.size))
 
 
 def registered_maps(
-    examples: Examples, chosen: np.ndarray, placements: np.ndarray, looks: np.ndarray | None, size: tuple[int, int]
+    examples: Examples,
+    chosen: np.ndarray,
+    placements: np.ndarray,
+    augmentations: np.ndarray | None,
+    size: tuple[int, int],
 ) -> np.ndarray:
     """(N, 4, height, width) edge maps. `placements` are (N, 2, 3) affine maps from their centres to the examples.
 
@@ -37,7 +43,7 @@ def registered_maps(
     """
     frames, rest = similarity(placements)
     room = 2 * np.ceil((np.abs(rest) @ size).max(0) / 2).astype(int)
-    maps = edge_maps(examples, np.column_stack([chosen, frames]), looks, (int(room[0]), int(room[1])))
+    maps = edge_maps(examples, np.column_stack([chosen, frames]), augmentations, (int(room[0]), int(room[1])))
     x, y = (np.arange(side, dtype=np.float32) + (1 - side) / 2 for side in size)
     rest = rest.astype(np.float32)[..., None, None]
     u, v = (

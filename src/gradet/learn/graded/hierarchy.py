@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.errors import LabelError
-from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.examples import Examples
 from gradet.learn.data.registration import Reference, register
 from gradet.learn.graded.decomposable import RHO, Family, learn_families
@@ -38,7 +38,13 @@ class Tier(NamedTuple):
     largest: int
 
 
-TIERS = (Tier(None, 4, 384, 7), Tier(0, 4, 384, 7), Tier(1, 4, 384, 7), Tier(2, 4, 384, 7), Tier(None, 2, 768, 7))
+TIERS = (
+    Tier(halved=None, location=4, n=384, largest=7),
+    Tier(halved=0, location=4, n=384, largest=7),
+    Tier(halved=1, location=4, n=384, largest=7),
+    Tier(halved=2, location=4, n=384, largest=7),
+    Tier(halved=None, location=2, n=768, largest=7),
+)
 
 
 def learn_graded(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
@@ -74,7 +80,7 @@ def _halves(poses: np.ndarray, axis: int | None) -> list[np.ndarray]:
 
 
 def _learn_cell(plan: Plan, reference: Reference, tier: Tier, poses: np.ndarray) -> Cell:
-    scale, tilt, elongation = poses.mean(0).tolist()
+    scale, angle, elongation = poses.mean(0).tolist()
     box = reference.box[0] * math.exp(scale - elongation / 2), reference.box[1] * math.exp(scale + elongation / 2)
     window = 2 * round(box[0] / 2 + 2), 2 * round(box[1] / 2 + 2)
     maps = _maps(plan, reference, poses, WINDOWS // tier.location**2, Grid(window, 1, 1).map_size)
@@ -96,7 +102,7 @@ def _learn_cell(plan: Plan, reference: Reference, tier: Tier, poses: np.ndarray)
         (),
         tier.location,
         shift=(shift, shift),
-        angle=tilt,
+        angle=angle,
         calibration=(slope, -_TYPICAL_LOG_ODDS),
     )
 
@@ -108,14 +114,19 @@ def _maps(plan: Plan, reference: Reference, poses: np.ndarray, count: int, size:
     drawn = np.hstack([rng.uniform(-0.5, 0.5, (count, 2)), rng.uniform(poses[0], poses[1], (count, 3))])
     placements = reference.place(reference.members.searchsorted(chosen), drawn, mirrored)
     # The fewer the examples, the more variety has to be invented.
-    placements[:, :, :2] @= np.eye(2) + rng.normal(0, 0.7 * plan.effort.distortion, (count, 2, 2))
-    looks = random_looks(rng, count, min(size), STRENGTH)
+    placements[:, :, :2] @= np.eye(2) + rng.normal(0, 0.7 * plan.budget.distortion, (count, 2, 2))
+    augmentations = random_augmentations(rng, count, min(size), STRENGTH)
     boxes = np.tile([0, 0, *np.divide(reference.box, size)], (count, 1))
     change_surroundings(
-        rng, looks, random_frames(rng, plan.examples, count, size), boxes, plan.effort.swapped, plan.effort.swapped / 2
+        rng,
+        augmentations,
+        random_frames(rng, plan.examples, count, size),
+        boxes,
+        plan.budget.swapped,
+        plan.budget.swapped / 2,
     )
-    looks["frame"] = -1, -1, 1, 1
-    return registered_maps(plan.examples, chosen, placements, looks, size)
+    augmentations["frame"] = -1, -1, 1, 1
+    return registered_maps(plan.examples, chosen, placements, augmentations, size)
 
 
 def _stage(grid: Grid, family: Family) -> Stage:

@@ -10,7 +10,7 @@ from gradet.engine.scan import scan
 from gradet.engine.search import Engine, Scope
 from gradet.errors import LabelError
 from gradet.learn.boosted.arrangements import fit_log_odds
-from gradet.learn.data.augmentation import change_surroundings, random_frames, random_looks
+from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.examples import Examples
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import frames_of
@@ -102,13 +102,13 @@ def _objects(plan: Plan, reference: Reference, size: tuple[int, int]) -> np.ndar
         reference.members.searchsorted(chosen), rng.uniform(-reach, reach, (WINDOWS, 5)), mirrored
     )
     placements[:, :, :2] @= np.eye(2) + rng.normal(0, DISTORTION, (WINDOWS, 2, 2))
-    looks = random_looks(rng, WINDOWS, min(size), STRENGTH)
-    looks["frame"] = -1, -1, 1, 1
+    augmentations = random_augmentations(rng, WINDOWS, min(size), STRENGTH)
+    augmentations["frame"] = -1, -1, 1, 1
     boxes = np.tile([0, 0, *np.divide(reference.box, size)], (WINDOWS, 1))
     change_surroundings(
-        rng, looks, random_frames(rng, plan.examples, WINDOWS, size), boxes, plan.effort.swapped, HIDDEN
+        rng, augmentations, random_frames(rng, plan.examples, WINDOWS, size), boxes, plan.budget.swapped, HIDDEN
     )
-    return render_greys(plan.examples.tables, np.column_stack([chosen, frames_for(placements)]), looks, size)
+    return render_greys(plan.examples.tables, np.column_stack([chosen, frames_for(placements)]), augmentations, size)
 
 
 def _false_alarms(plan: Plan, model: Model, box: tuple[float, float]) -> np.ndarray:

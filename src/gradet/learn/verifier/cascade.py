@@ -13,8 +13,8 @@ from gradet.learn.data.mining import cost_of_all, mine
 from gradet.learn.data.poses import Jitter
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.progress import Progress
-from gradet.learn.verifier.net import Convolution
-from gradet.learn.verifier.sampler import Design
+from gradet.learn.verifier.net import WHOLE, Convolution
+from gradet.learn.verifier.sampler import Architecture
 from gradet.learn.verifier.training import learn_verifier
 from gradet.model import Model, Verifier
 
@@ -26,21 +26,34 @@ _SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
 _CALIBRATION = 1.5, -2.0  # training shows far more objects than scenes do, and harder ones
 
 
-def _layers(*layers: tuple[int, int, int]) -> tuple[Convolution, ...]:
-    return tuple(Convolution(*layer) for layer in layers)
-
-
 # About 0.1, 0.4 and 2.4 million multiply-adds. Each sees boxes that the one before has corrected.
-DESIGNS = (
-    Design(16, 1.25, _layers((3, 2, 16), (3, 2, 32), (0, 1, 48)), Jitter(0.08, 0.15, 0.02, 10, 0.1), 0, 1),
-    Design(24, 1.25, _layers((3, 2, 16), (3, 2, 32), (3, 1, 48), (0, 1, 64)), Jitter(0.06, 0.11, 0.05, 10, 0.2), 1, 4),
-    Design(
-        40,
-        1.25,
-        _layers((3, 2, 16), (3, 2, 48), (3, 1, 48), (3, 2, 96), (0, 1, 128)),
-        Jitter(0.05, 0.09, 0.05, 9, 0.2),
-        1,
-        8,
+ARCHITECTURES = (
+    Architecture(
+        side=16,
+        layers=(Convolution(16, stride=2), Convolution(32, stride=2), Convolution(48, kernel=WHOLE)),
+        jitter=Jitter(shift=0.08, scale=0.15, stretch=0.02, angle=10, wild=0.1),
+        refined=0,
+        rounds=1,
+    ),
+    Architecture(
+        side=24,
+        layers=(Convolution(16, stride=2), Convolution(32, stride=2), Convolution(48), Convolution(64, kernel=WHOLE)),
+        jitter=Jitter(shift=0.06, scale=0.11, stretch=0.05, angle=10, wild=0.2),
+        refined=1,
+        rounds=4,
+    ),
+    Architecture(
+        side=40,
+        layers=(
+            Convolution(16, stride=2),
+            Convolution(48, stride=2),
+            Convolution(48),
+            Convolution(96, stride=2),
+            Convolution(128, kernel=WHOLE),
+        ),
+        jitter=Jitter(shift=0.05, scale=0.09, stretch=0.05, angle=9, wild=0.2),
+        refined=1,
+        rounds=8,
     ),
 )
 
@@ -50,14 +63,14 @@ def learn_verified(examples: Examples, rng: np.random.Generator, progress: Progr
     # An upright search reports a leaning object's own sides, which frame it only if it is not long.
     compact = all(max(shape.box) < 1.5 * min(shape.box) for shape in plan.shapes)
     model = replace(learn_sieve(plan), tilt=TILT, lean=TILT * compact)
-    for design, patches in zip(DESIGNS, plan.effort.patches, strict=False):
-        model = _add_verifier(plan, model, design, patches)
+    for architecture, patches in zip(ARCHITECTURES, plan.budget.patches, strict=False):
+        model = _add_verifier(plan, model, architecture, patches)
     return _for_use(plan, model)
 
 
-def _add_verifier(plan: Plan, model: Model, design: Design, patches: int) -> Model:
+def _add_verifier(plan: Plan, model: Model, architecture: Architecture, patches: int) -> Model:
     # Every round sees every background, or a picture that was added to fix a false alarm might go unseen.
-    pixels = max(plan.effort.mined_pixels, 2 * cost_of_all(plan.examples))
+    pixels = max(plan.budget.mined_pixels, 2 * cost_of_all(plan.examples))
 
     def joined(verifier: Verifier) -> Model:
         return replace(model, verifiers=(*model.verifiers, verifier), keypoint_names=plan.examples.keypoint_names)
@@ -69,20 +82,20 @@ def _add_verifier(plan: Plan, model: Model, design: Design, patches: int) -> Mod
             return _false_alarms(plan, model, pixels, model.verifiers[-1].threshold - 1)
         return _false_alarms(plan, model, pixels / 2, -np.inf)
 
-    verifier = learn_verifier(plan, design, patches, false_alarms, f"Training net {len(model.verifiers) + 1}")
+    verifier = learn_verifier(plan, architecture, patches, false_alarms, f"Training net {len(model.verifiers) + 1}")
     return _passing(plan, joined(verifier), _TRAINING_SHARE)
 
 
 def _for_use(plan: Plan, model: Model) -> Model:
     """Set how much each net passes on, and how their verdicts are joined."""
-    effort, (first, *later) = plan.effort, model.verifiers
-    model = replace(model, verifiers=(replace(first, memory=effort.memory * _SIEVE_TRUST, sure=effort.sure),))
-    for verifier, passed in zip(later, effort.passed, strict=False):
+    budget, (first, *later) = plan.budget, model.verifiers
+    model = replace(model, verifiers=(replace(first, memory=budget.memory * _SIEVE_TRUST, sure=budget.sure),))
+    for verifier, passed in zip(later, budget.passed, strict=False):
         model = _passing(plan, model, passed)
-        verifier = replace(verifier, memory=effort.memory, threshold=_SECOND_LOOK, sure=effort.sure)
+        verifier = replace(verifier, memory=budget.memory, threshold=_SECOND_LOOK, sure=budget.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
     return replace(
-        model, second_look=True, size_prior=_size_prior(plan.examples, effort.prior), calibration=_CALIBRATION
+        model, second_look=True, size_prior=_size_prior(plan.examples, budget.prior), calibration=_CALIBRATION
     )
 
 
@@ -100,7 +113,7 @@ def _size_prior(examples: Examples, weight: float) -> tuple[float, ...]:
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
     """The model, with the threshold at which its last net passes on about this share of its false alarms."""
-    _, log_odds = _false_alarms(plan, model, plan.effort.mined_pixels / 8, -np.inf)
+    _, log_odds = _false_alarms(plan, model, plan.budget.mined_pixels / 8, -np.inf)
     threshold = min(float(np.quantile(log_odds, 1 - share)), 0.0) if len(log_odds) else _HARD
     return replace(model, verifiers=(*model.verifiers[:-1], replace(model.verifiers[-1], threshold=threshold)))
 

@@ -1,4 +1,4 @@
-"""A small convolutional net in training: its passes forward and backward, and the optimiser.
+"""A small convolutional net in training: its passes forward and backward.
 
 Weights and gradients are float32. The passes are in fixed point, as in detection, which makes them twice as fast.
 """
@@ -29,18 +29,16 @@ from gradet.engine.products import (
 from gradet.model import Layer
 
 SHARD = 32  # patches in one pass: few enough that their activations stay in cache
-_ADAM_RATE = 0.15  # as a share of Muon's
+WHOLE = 0  # a kernel that covers its whole input
 _DEPTH = 192  # pairs of terms summed in one sweep, likewise
 _CUT_OFF = 2e-5  # the share of active values that may exceed a ceiling
 _ERROR_ONE = 8192  # errors have thirteen fractional bits
 
 
 class Convolution(NamedTuple):
-    """A `kernel` of 0 covers the whole input."""
-
-    kernel: int
-    stride: int
     channels: int
+    kernel: int = 3
+    stride: int = 1
 
 
 class _Product(NamedTuple):
@@ -64,10 +62,10 @@ class _Geometry(NamedTuple):
 class Net:
     """Weights are (taps, channels) matrices; call `fix` after changing them. Channels come in multiples of 16."""
 
-    def __init__(self, rng: np.random.Generator, patch: tuple[int, int], design: Sequence[Convolution]) -> None:
+    def __init__(self, rng: np.random.Generator, patch: tuple[int, int], layers: Sequence[Convolution]) -> None:
         self.geometry, self.weights, self.biases = [], [], []
         places = input_offsets(*patch)
-        for side, stride, channels in design:
+        for channels, side, stride in layers:
             height, width, before = places.shape
             shape = min(side or height, height), min(side or width, width), before
             rows, taps = convolution_offsets(places, shape, stride, SHARD)
@@ -126,41 +124,6 @@ class Net:
             Layer(weights.reshape(*layer.shape, -1)[..., :end], bias[:end], layer.stride, ceiling)
             for layer, weights, bias, end, ceiling in parts
         )
-
-
-class Optimiser:
-    """Muon (momentum, made orthogonal) for hidden layers, and Adam for the last layer and the biases.
-
-    Orthogonal steps train a net without normalisation layers in a fraction of Adam's steps.
-    """
-
-    def __init__(self, net: Net, decay: float) -> None:
-        self.net, self.decay, self.steps = net, decay, 0
-        self.momenta, self.squares = net.zero_gradients(), net.zero_gradients()
-
-    def step(self, gradients: list[np.ndarray], rate: float) -> None:
-        net = self.net
-        self.steps += 1
-        for index, (values, gradient) in enumerate(zip((*net.weights, *net.biases), gradients, strict=True)):
-            momentum, square = self.momenta[index], self.squares[index]
-            momentum += 0.1 * (gradient - momentum)
-            if index < len(net.weights) - 1:
-                values *= 1 - rate * self.decay
-                values -= rate * _orthogonal(momentum + 0.1 * gradient)
-            else:
-                square += 0.01 * (gradient * gradient - square)
-                values -= _ADAM_RATE * rate * momentum / (np.sqrt(square / (1 - 0.99**self.steps)) + 1e-6)
-        net.fix()
-
-
-def _orthogonal(matrix: np.ndarray) -> np.ndarray:
-    """The matrix with all its singular values moved near 1, by Newton-Schulz steps."""
-    tall = matrix if len(matrix) >= matrix.shape[1] else matrix.T
-    tall = tall / (np.linalg.norm(tall) + 1e-12)
-    for _ in range(4):
-        gram = tall.T @ tall
-        tall = 3.4445 * tall + tall @ (gram @ gram * 2.0315 - 4.775 * gram)
-    return tall if len(matrix) >= matrix.shape[1] else tall.T
 
 
 @kernel

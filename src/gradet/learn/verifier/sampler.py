@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.verifier import SHIFT_UNIT, TURN_UNIT
-from gradet.learn.data.augmentation import change_surroundings, negate, random_frames, random_looks
+from gradet.learn.data.augmentation import change_surroundings, negate, random_augmentations, random_frames
 from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.plan import Plan
 from gradet.learn.verifier.net import SHARD, Convolution
@@ -18,33 +18,33 @@ STRENGTH = 0.9  # of the augmentation
 _MAX_ALARMS = 1_500_000
 
 
-class Design(NamedTuple):
+class Architecture(NamedTuple):
     """`refined` is how far the candidates' shapes have moved from their cell's toward the object's, from 0 to 1."""
 
     side: int
-    context: float
     layers: tuple[Convolution, ...]
     jitter: Jitter
     refined: float
     rounds: int  # of mining
+    context: float = 1.25
 
 
-class Lessons(NamedTuple):
+class Minibatches(NamedTuple):
     """Shards of patches to render, with each output's target and weight, and the examples and alarms they show."""
 
     frames: np.ndarray
-    looks: np.ndarray
+    augmentations: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     objects: np.ndarray
     alarms: np.ndarray
 
 
-class Syllabus:
+class HardExampleSampler:
     """The examples and the false alarms so far, with how wrong the net has lately been about each."""
 
-    def __init__(self, plan: Plan, design: Design, patch: tuple[int, int], outputs: int) -> None:
-        self.plan, self.design, self.patch, self.outputs = plan, design, patch, outputs
+    def __init__(self, plan: Plan, architecture: Architecture, patch: tuple[int, int], outputs: int) -> None:
+        self.plan, self.architecture, self.patch, self.outputs = plan, architecture, patch, outputs
         self.alarms, self.fooled = np.zeros((0, 6)), np.zeros(0)
         self.missed = np.full(len(plan.examples), 0.2)
 
@@ -53,13 +53,13 @@ class Syllabus:
         kept = np.argsort(-self.fooled, kind="stable")[:_MAX_ALARMS]
         self.alarms, self.fooled = self.alarms[kept], self.fooled[kept]
 
-    def mark(self, lessons: Lessons, errors: np.ndarray) -> None:
+    def update(self, minibatches: Minibatches, errors: np.ndarray) -> None:
         """Take note of how far off the net's score was for each patch."""
-        self.fooled[lessons.alarms] = (self.fooled[lessons.alarms] + 2 * errors[:, OBJECTS:]) / 3
-        self.missed[lessons.objects] = (3 * self.missed[lessons.objects] + errors[:, :OBJECTS]) / 4
+        self.fooled[minibatches.alarms] = (self.fooled[minibatches.alarms] + 2 * errors[:, OBJECTS:]) / 3
+        self.missed[minibatches.objects] = (3 * self.missed[minibatches.objects] + errors[:, :OBJECTS]) / 4
 
-    def draw(self, shards: int) -> Lessons:
-        rng, effort, context = self.plan.rng, self.plan.effort, self.design.context
+    def draw(self, shards: int) -> Minibatches:
+        rng, budget, context = self.plan.rng, self.plan.budget, self.architecture.context
         chosen, candidates, places, targets, weights = self._objects(shards)
         drawn, alarms = self._alarms(shards * (SHARD - OBJECTS))
 
@@ -69,16 +69,18 @@ class Syllabus:
 
         # Background gets the same changes as objects, or the net would learn to look for the changes.
         frames = frames_of(in_shards(candidates, alarms), (self.patch[0] / context, self.patch[1] / context))
-        looks = random_looks(rng, len(frames), min(self.patch), STRENGTH)
-        looks["saturation"] *= self.plan.colour
-        looks["frame"] *= 1.5 / context
-        if effort.negated:
-            negate(looks, rng.random(len(looks)) < effort.negated)
+        augmentations = random_augmentations(rng, len(frames), min(self.patch), STRENGTH)
+        augmentations["saturation"] *= self.plan.colour
+        augmentations["frame"] *= 1.5 / context
+        if budget.negated:
+            negate(augmentations, rng.random(len(augmentations)) < budget.negated)
         boxes = in_shards(places, places[rng.integers(len(places), size=len(alarms))]) / context
         others = random_frames(rng, self.plan.examples, len(frames), self.patch)
-        change_surroundings(rng, looks, others, boxes, effort.swapped, effort.hidden)
-        frames, looks = frames.reshape(shards, SHARD, 6), looks.reshape(shards, SHARD)
-        return Lessons(frames, looks, targets, weights, chosen.reshape(shards, -1), drawn.reshape(shards, -1))
+        change_surroundings(rng, augmentations, others, boxes, budget.swapped, budget.hidden)
+        frames, augmentations = frames.reshape(shards, SHARD, 6), augmentations.reshape(shards, SHARD)
+        return Minibatches(
+            frames, augmentations, targets, weights, chosen.reshape(shards, -1), drawn.reshape(shards, -1)
+        )
 
     def _objects(self, shards: int) -> tuple[np.ndarray, ...]:
         """The examples drawn, their candidates and their places in those, and the shards' targets and weights."""
@@ -89,8 +91,8 @@ class Syllabus:
         cell_aspects, own_aspects = np.empty(len(examples)), examples.boxes[chosen, 2] / examples.boxes[chosen, 3]
         for shape in plan.shapes:
             cell_aspects[shape.members] = shape.box[0] / shape.box[1]
-        refined = self.design.refined * plan.rng.random(count)
-        jitter = self.design.jitter._replace(stretch=self.design.jitter.stretch + plan.effort.distortion)
+        refined = self.architecture.refined * plan.rng.random(count)
+        jitter = self.architecture.jitter._replace(stretch=self.architecture.jitter.stretch + plan.budget.distortion)
         poses = near(plan.rng, examples, objects, cell_aspects[chosen] ** (1 - refined) * own_aspects**refined, jitter)
         points = poses.keypoints
         points[mirrored] = np.nan if opposites is None else points[mirrored][:, opposites]

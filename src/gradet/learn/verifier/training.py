@@ -14,8 +14,9 @@ from gradet.learn.data.augmentation import random_frames
 from gradet.learn.data.mining import near_misses
 from gradet.learn.data.rendering import render_patches
 from gradet.learn.plan import Plan
-from gradet.learn.verifier.net import SHARD, Convolution, Net, Optimiser
-from gradet.learn.verifier.sampler import Design, Lessons, Syllabus
+from gradet.learn.verifier.net import SHARD, Convolution, Net
+from gradet.learn.verifier.optimiser import Optimiser
+from gradet.learn.verifier.sampler import Architecture, HardExampleSampler, Minibatches
 from gradet.model import Verifier
 from gradet.model.form import PATCH_CHANNELS, POSE_OUTPUTS
 
@@ -27,7 +28,7 @@ _LOST, _FRAMED = 0.3, 0.6  # overlaps between which a corrected box goes from co
 
 def learn_verifier(
     plan: Plan,
-    design: Design,
+    architecture: Architecture,
     patches: int,
     mine: Callable[[Verifier | None], tuple[np.ndarray, np.ndarray]],
     what: str,
@@ -35,34 +36,34 @@ def learn_verifier(
     """`mine` gives false alarms and their log-odds: first those that reach this verifier, then those that fool it."""
     examples, classes = plan.examples, len(plan.examples.classes)
     outputs = classes + POSE_OUTPUTS + 2 * len(examples.keypoint_names)
-    patch = _patch_size(plan, design.side)
-    net = Net(plan.rng, patch, [*design.layers, Convolution(1, 1, outputs + -outputs % COLUMNS)])
+    patch = _patch_size(plan, architecture.side)
+    net = Net(plan.rng, patch, [*architecture.layers, Convolution(outputs + -outputs % COLUMNS, kernel=1)])
     net.biases[-1][:classes] = -math.log(classes)
     if not plan.colour:  # without gradients, these stay at zero, and colour pictures look as grey ones do
         net.weights[0].reshape(-1, PATCH_CHANNELS, len(net.biases[0]))[:, 2:4] = 0
     net.fix()
-    optimiser, syllabus = Optimiser(net, DECAY), Syllabus(plan, design, patch, len(net.biases[-1]))
-    if plan.effort.near_misses:
-        boxes = near_misses(plan.rng, examples, plan.effort.near_misses)
-        syllabus.add_alarms(boxes, np.full(len(boxes), -2.0))
+    optimiser, sampler = Optimiser(net, DECAY), HardExampleSampler(plan, architecture, patch, len(net.biases[-1]))
+    if plan.budget.near_misses:
+        boxes = near_misses(plan.rng, examples, plan.budget.near_misses)
+        sampler.add_alarms(boxes, np.full(len(boxes), -2.0))
     shards = 2 if patches < 5e5 else 8 if patches < 5e6 else 16
-    blocks = max(patches // (SHARD * shards * _STEPS_AT_ONCE), design.rounds)
-    mining = {blocks * index // design.rounds for index in range(design.rounds)}
+    blocks = max(patches // (SHARD * shards * _STEPS_AT_ONCE), architecture.rounds)
+    mining = {blocks * index // architecture.rounds for index in range(architecture.rounds)}
 
-    def rendered(lessons: Lessons, shard: int) -> np.ndarray:
-        return render_patches(examples.tables, lessons.frames[shard], lessons.looks[shard], patch)
+    def rendered(minibatches: Minibatches, shard: int) -> np.ndarray:
+        return render_patches(examples.tables, minibatches.frames[shard], minibatches.augmentations[shard], patch)
 
     def current() -> Verifier:
-        trial = syllabus.draw(_TRIAL_SHARDS)
+        trial = sampler.draw(_TRIAL_SHARDS)
         ceilings = net.ceilings(rendered(trial, shard) for shard in range(_TRIAL_SHARDS))
-        return Verifier(patch, design.context, net.layers(outputs, ceilings), 0.0)
+        return Verifier(patch, architecture.context, net.layers(outputs, ceilings), 0.0)
 
-    def learn(lessons: Lessons, some: range) -> list[np.ndarray]:
+    def learn(minibatches: Minibatches, some: range) -> list[np.ndarray]:
         gradients = net.zero_gradients()
         for shard in some:
-            given, inputs = net.forward(rendered(lessons, shard))
-            to_errors(given, lessons.targets[shard], classes, wrong[shard])
-            net.backward(inputs, given * lessons.weights[shard], gradients)
+            given, inputs = net.forward(rendered(minibatches, shard))
+            to_errors(given, minibatches.targets[shard], classes, wrong[shard])
+            net.backward(inputs, given * minibatches.weights[shard], gradients)
         return gradients
 
     # Each step has two halves, whatever the threads, so that sums come out the same everywhere.
@@ -71,22 +72,22 @@ def learn_verifier(
         for block in plan.progress(range(blocks), what):
             if block in mining:
                 boxes, log_odds = mine(current() if block else None)
-                syllabus.add_alarms(boxes, log_odds if block else np.full(len(boxes), -2.0))
-                if not len(syllabus.alarms):  # nothing fools the stages before, so any background will do
+                sampler.add_alarms(boxes, log_odds if block else np.full(len(boxes), -2.0))
+                if not len(sampler.alarms):  # nothing fools the stages before, so any background will do
                     anywhere = random_frames(plan.rng, examples, 1000, patch) * [1, 1, 1, *patch, 1]
-                    syllabus.add_alarms(anywhere, np.zeros(1000))
-            lessons = syllabus.draw(shards * _STEPS_AT_ONCE)
-            wrong = np.empty(lessons.looks.shape)
+                    sampler.add_alarms(anywhere, np.zeros(1000))
+            minibatches = sampler.draw(shards * _STEPS_AT_ONCE)
+            wrong = np.empty(minibatches.augmentations.shape)
             for step in range(_STEPS_AT_ONCE):
                 first, middle, end = step * shards, step * shards + shards // 2, (step + 1) * shards
                 if both:
-                    other = helper.submit(learn, lessons, range(middle, end))
-                    halves = learn(lessons, range(first, middle)), other.result()
+                    other = helper.submit(learn, minibatches, range(middle, end))
+                    halves = learn(minibatches, range(first, middle)), other.result()
                 else:
-                    halves = learn(lessons, range(first, middle)), learn(lessons, range(middle, end))
+                    halves = learn(minibatches, range(first, middle)), learn(minibatches, range(middle, end))
                 done = (block * _STEPS_AT_ONCE + step + 0.5) / (blocks * _STEPS_AT_ONCE)
                 optimiser.step([a + b for a, b in zip(*halves, strict=True)], RATE * min(done / 0.03, 1 - done))
-            syllabus.mark(lessons, wrong)
+            sampler.update(minibatches, wrong)
     return current()
 
 
