@@ -1,9 +1,10 @@
 """Labels checked against their pictures and put in one canonical form, whatever format they came in."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from gradet.errors import ImageError, LabelError
 from gradet.images import read_image, read_size
-from gradet.labels.entries import UNNAMED, Box, Entry, enclosing
+from gradet.labels.entries import ANY_CLASS, UNNAMED, Box, Entry, enclosing
 
 MIN_SIDE = 2  # pixels; anything thinner is a slip of the mouse
 MIN_INSIDE = 0.25  # of a box's area
@@ -22,13 +23,14 @@ class LabelledImage:
     """A picture and its boxes, in the pixels of the upright picture.
 
     Attributes:
+        path: the picture's file or, for one from memory, a name such as `picture 3 (9f86d081)`.
         boxes: (N, 4) left, top, right and bottom. A box may reach past the picture's edge.
         labels: (N,) indices into the dataset's classes.
         ignored: (N,) true for boxes that count neither as object nor as background.
         keypoints: (N, K, 2) x and y, NaN where unlabelled.
         exhaustive: whether every object is labelled, so that the rest of the picture is background.
         tile: on a sheet of crops, the side of the square that holds each.
-        data: the encoded picture, where the label file embeds it.
+        data: the encoded picture or its pixels, where it has no file of its own.
     """
 
     path: Path
@@ -38,11 +40,11 @@ class LabelledImage:
     keypoints: np.ndarray
     exhaustive: bool = True
     tile: int | None = None
-    data: bytes | None = field(default=None, repr=False)
+    data: bytes | np.ndarray | None = field(default=None, repr=False)
 
     def read(self) -> np.ndarray:
         """The upright pixels."""
-        return read_image(self.data or self.path, str(self.path))
+        return read_image(self.path if self.data is None else self.data, str(self.path))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,21 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
 
+def shared_pictures(images: Iterable[LabelledImage], others: Iterable[LabelledImage]) -> list[LabelledImage]:
+    """Those of `images` that are among `others` too: the same file by any path, a copy of it, or the same array."""
+
+    def length(image: LabelledImage) -> int:
+        return image.path.stat().st_size if image.data is None else memoryview(image.data).nbytes  # type: ignore[arg-type]
+
+    def digest(image: LabelledImage) -> bytes:
+        return hashlib.sha256(image.path.read_bytes() if image.data is None else image.data).digest()  # type: ignore[arg-type]
+
+    ours, theirs = ([(length(image), image) for image in group] for group in (images, others))
+    lengths = {size for size, _ in ours} & {size for size, _ in theirs}  # so that few files are read
+    known = {digest(image) for size, image in theirs if size in lengths}
+    return [image for size, image in ours if size in lengths and digest(image) in known]
+
+
 def assemble(entries: list[Entry], notes: list[str]) -> Dataset:
     """Check entries, merge those of one picture, and sort classes, keypoints, pictures and boxes."""
     skipped: list[str] = []
@@ -65,16 +82,18 @@ def assemble(entries: list[Entry], notes: list[str]) -> Dataset:
         entry.boxes = _usable_boxes(entry, skipped)
         pictures.setdefault(entry.path.resolve(), []).append(entry)
     boxes = [box for group in pictures.values() for entry in group for box in entry.boxes]
-    classes = tuple(sorted({box.label for box in boxes if not box.ignored} or {box.label for box in boxes}))
+    mentioned = {UNNAMED if box.label == ANY_CLASS else box.label for box in boxes}
+    classes = tuple(sorted({box.label for box in boxes if not box.ignored} or mentioned))
     names = tuple(sorted({name for box in boxes for name in box.keypoints or ()}, key=_natural))
-    order = sorted(pictures, key=lambda path: (pictures[path][0].path.name, path))
+    given = [path for path, group in pictures.items() if isinstance(group[0].data, np.ndarray)]  # these have no names
+    order = sorted(pictures.keys() - given, key=lambda path: (pictures[path][0].path.name, path)) + given
     images = tuple(_merge(pictures[path], classes, names) for path in order)
     return Dataset(classes, names, images, tuple(skipped), tuple(notes))
 
 
 def _unify_spellings(entries: list[Entry], notes: list[str]) -> None:
     """Make one class of "Car", "car" and "car ", under the commonest spelling. Single letters keep their case."""
-    counts = Counter(box.label for entry in entries for box in entry.boxes)
+    counts = Counter(box.label for entry in entries for box in entry.boxes if box.label != ANY_CLASS)
     usual: dict[str, str] = {}
     renamed = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label.swapcase())):
@@ -93,9 +112,14 @@ def _unify_spellings(entries: list[Entry], notes: list[str]) -> None:
 
 def _merge(entries: list[Entry], classes: tuple[str, ...], names: tuple[str, ...]) -> LabelledImage:
     index = {name: number for number, name in enumerate(classes)}
-    boxes = [box for entry in entries for box in entry.boxes]
-    # A class that is only ever ignored is no class, but its boxes still are not background.
-    rows = np.array([(*box.xyxy, index.get(box.label, 0), box.ignored) for box in boxes], float).reshape(-1, 6)
+    # A class that is only ever ignored is no class. Its boxes are regions, which every class ignores.
+    boxes = [
+        box._replace(label=label)
+        for entry in entries
+        for box in entry.boxes
+        for label in ([box.label] if box.label in index else classes)
+    ]
+    rows = np.array([(*box.xyxy, index[box.label], box.ignored) for box in boxes], float).reshape(-1, 6)
     rows, kept = np.unique(_snap(rows), axis=0, return_index=True)
     absent = (np.nan, np.nan)
     points = [[(boxes[row].keypoints or {}).get(name, absent) for name in names] for row in kept]
@@ -118,7 +142,10 @@ def _snap(values: np.ndarray) -> np.ndarray:
 
 def _usable_boxes(entry: Entry, skipped: list[str]) -> list[Box]:
     try:
-        width, height, orientation = read_size(entry.data or entry.path)
+        if isinstance(entry.data, np.ndarray):
+            height, width, orientation = *entry.data.shape[:2], 1
+        else:
+            width, height, orientation = read_size(entry.data or entry.path)
     except ImageError as error:
         raise LabelError(f"{entry.origin}: {error}") from None
     usable = []

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from gradet.errors import LabelError
 
 UNNAMED = "object"  # the class of boxes whose format or file names none
+ANY_CLASS = "__ignore__"  # the class of a region that is ignored whatever lies in it, as LabelMe spells it
 
 
 class Box(NamedTuple):
@@ -32,7 +35,7 @@ class Entry:
     fractions: bool = False  # whether the boxes are in fractions of the picture's size, not in pixels
     exhaustive: bool = True
     tile: int | None = None
-    data: bytes | None = None  # the picture itself, where the label file embeds it
+    data: bytes | np.ndarray | None = None  # the picture itself, where it has no file of its own
     url: str | None = None  # where the picture is, when that is not a path
 
 

@@ -1,22 +1,24 @@
 """Recognise a source's format and read it."""
 
 import json
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
 from gradet.errors import LabelError
-from gradet.files import UNFINISHED, StrPath, as_paths
+from gradet.files import UNFINISHED, StrPath
 from gradet.images import is_image_name
 from gradet.images.finding import expand, walk
 from gradet.labels import coco, crops, imglab, infodat, labelme, table, voc, yolo
 from gradet.labels.dataset import Dataset, assemble
 from gradet.labels.entries import Entry, blaming, numbered_lines
 from gradet.labels.locating import Locator
+from gradet.labels.memory import SAMPLES, Sample, SampleReader, is_sample
 
-LabelSource = StrPath | Sequence[StrPath] | Dataset
+LabelSource = StrPath | Sample | Iterable[StrPath | Sample | tuple] | Dataset
 
 FORMATS = "COCO, Pascal VOC, YOLO, LabelMe, imglab, info.dat, CSV or a folder of crops"
 _FILE_A_PICTURE = ("Pascal VOC", "LabelMe", "YOLO")
@@ -26,29 +28,37 @@ _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "train") -> Dataset:
-    """Read one or several label files, folders or globs, in any mix of formats.
+    """Read one or several label files, folders or globs, in any mix of formats, or a list of samples from memory.
 
-    `split` chooses among the splits of a YOLO data.yaml. The same boxes give the same result in any format and order.
+    A sample is `(picture, boxes)`, `(picture, boxes, classes)` or a `Sample`. `split` chooses among the splits of a
+    YOLO data.yaml. The same boxes give the same result in any format and order.
     """
     if isinstance(labels, Dataset):
         return labels
-    try:
-        sources = [] if isinstance(labels, dict) else as_paths(labels)
-    except TypeError:
-        sources = []
-    if not sources:
-        raise LabelError(f"labels are given as one or more paths to {FORMATS}")
+    sources, entries, samples = [], [], SampleReader()
+    for number, item in enumerate(_items(labels)):
+        if isinstance(item, str | os.PathLike):
+            sources.append(os.fspath(item))
+        else:
+            entries.append(samples.read(item, number))
+    if not sources and not entries:
+        raise LabelError(f"labels are given as one or more paths to {FORMATS}, or as {SAMPLES}")
     reader, paths = _Reader(split), [path for source in sources for path in _paths(Path(source))]
     files = [path for path in paths if not path.is_dir() and not is_image_name(path)]
     if files:  # `photos/*` brings in the labelled pictures, which are no crops, and the list of classes
         paths = [path for path in paths if path.is_dir() or not (is_image_name(path) or path.name == "classes.txt")]
-    entries = []
     for path in paths:
         with blaming(path):
             entries += reader.folder(path) if path.is_dir() else reader.file(path)
     if not entries:
         raise LabelError(f"no pictures are listed in {', '.join(sources)}; label some first")
     return assemble(entries, reader.notes)
+
+
+def _items(labels: object) -> Iterable[object]:
+    if isinstance(labels, str | os.PathLike) or is_sample(labels):
+        return [labels]
+    return labels if isinstance(labels, Iterable) and not isinstance(labels, Mapping | bytes) else []
 
 
 def _paths(source: Path) -> list[Path]:
