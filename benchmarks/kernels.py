@@ -90,13 +90,13 @@ def main(folder: Path) -> None:
     row(["Levels and planes", 1e3 * planes, "", ""])
     line("Sieve and maxima", whole - planes, tests, "tests", ROUNDS * 4096 * 8 / loads)
     found = [scan(engine.program, *both, strict) for both in zip(pyramids, planned, strict=True)]
-    for number, (net, verifier) in enumerate(zip(engine.nets, faces.model.verifiers, strict=True), 1):
+    for number, (compiled, verifier) in enumerate(zip(engine.verifiers, faces.model.verifiers, strict=True), 1):
         count = np.mean([len(rows) for rows in found])
-        seconds = each(lambda *a, net=net: verify(net, *a, faces.model.lean).size, pyramids, found)
+        seconds = each(lambda *a, compiled=compiled: verify(compiled, *a, faces.model.lean).size, pyramids, found)
         own, weighted = multiply_adds(verifier)
         limit = ROUNDS * 16 * 6 * 32 / products * own / weighted
         line(f"Net {number}, on {count:.0f} patches", seconds, count * own, "multiply-adds", limit)
-        found = [pass_on(verifier, verify(net, *a, faces.model.lean)) for a in zip(pyramids, found, strict=True)]
+        found = [pass_on(verifier, verify(compiled, *a, faces.model.lean)) for a in zip(pyramids, found, strict=True)]
     row(["All of `detect`", 1e3 * each(lambda image: faces.detect(image, threads=1), images), "", ""])
 
 

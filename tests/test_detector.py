@@ -157,8 +157,8 @@ def test_kernels_are_cached_but_never_stale(tmp_path):
     shutil.copytree(Path(gradet.__file__).parent, tmp_path / "gradet")
     code = """
 import numpy as np
-from gradet.engine.merge import merge
-print(len(merge(np.array([[9, 9, 8, 8, 0, 1, 0, 0], [9, 9, 8, 8, 0, 0, 0, 0]], np.float32), -1, 0.3)))
+from gradet.engine.suppression import suppress
+print(len(suppress(np.array([[9, 9, 8, 8, 0, 1, 0, 0], [9, 9, 8, 8, 0, 0, 0, 0]], np.float32), -1, 0.3)))
 """
     settings = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     first, second = run(code, **settings), run(code, **settings)

@@ -138,7 +138,7 @@ def net(layers, values):
     return values[0, 0]
 
 
-def merge(rows, floor, usual_overlap, sure):
+def suppress(rows, floor, usual_overlap, sure):
     """For upright rows of x, y, width, height, angle, log-odds and label."""
     left, kept = sorted((row for row in rows.astype(float) if row[5] >= floor), key=lambda row: -row[5]), []
     while left:

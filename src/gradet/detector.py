@@ -9,17 +9,16 @@ import numpy as np
 
 from gradet.detections import Detections
 from gradet.engine.results import results
-from gradet.engine.search import Engine, Scope
+from gradet.engine.search import SMALLEST, Engine
 from gradet.engine.threads import cores
 from gradet.errors import GradetError, ModelError
 from gradet.files import StrPath
 from gradet.images import ImageSource, read_image
 from gradet.model import Model, read_model, write_model
-from gradet.model.effort import for_many_turns, hastened
+from gradet.model.effort import for_many_angles, for_speed
 
 Effort = Literal["best", "fast"]
 
-SMALLEST = 4.0  # pixels; nothing smaller has a shape
 _SIZE_TOLERANCE = 1.25  # a box may be this far outside the sizes asked for, since its own size is an estimate
 _BUNDLED = Path(__file__).parent / "models"
 
@@ -92,7 +91,7 @@ class Detector:
             max_size: the largest object. By default, one that fills the frame.
             threshold: the lowest score to report, from 0 to 1. By default, the model's own.
             effort: "fast" makes the default `min_size` a quarter larger, and gives up sooner on doubtful windows.
-            rotation: how many degrees either way, up to 180, an object may be turned.
+            rotation: how many degrees either way, up to 180, an object may be rotated.
             threads: how many threads a large picture may use. By default, one for each core.
         """
         _check("min_size", min_size, SMALLEST, 1e9)
@@ -100,36 +99,31 @@ class Detector:
         _check("threshold", threshold, 0, 1)
         _check("rotation", rotation, 0, 180)
         _check("threads", threads, 1, math.inf, Integral)
-        engine, pixels = self.engine(effort, rotation or 0), read_image(image)
-        height, width = pixels.shape[:2]
-        scope, threads = self.scope(width, height, min_size, max_size, effort, rotation), threads or cores()
+        threshold = self.threshold if threshold is None else threshold
+        rotation, threads = rotation or 0, threads or cores()
+        engine = self.engine(effort, rotation)
 
-        found = engine.search(engine.pyramid(pixels, scope, threads, brief=True), scope, threads)
+        pixels = read_image(image)
+        height, width = pixels.shape[:2]
+        scope = engine.scope(width, height, min_size, max_size, rotation)
+        pyramid = engine.pyramid(pixels, scope, threads, brief=True)
+        candidates = engine.search(pyramid, scope, threads)
 
         sizes = float(min_size or 0) / _SIZE_TOLERANCE, scope.max_size * _SIZE_TOLERANCE
-        least = self.threshold if threshold is None else threshold
-        xyxy, scores, labels, *rest = results(
-            found, engine.model.calibration, least, sizes, (width, height), bool(rotation)
+        xyxy, scores, labels, keypoints, angles = results(
+            candidates, engine.model.calibration, threshold, sizes, frame=(width, height), rotated=bool(rotation)
         )
-        return Detections(xyxy, scores, self._names[labels], *rest)
+        return Detections(xyxy, scores, self._names[labels], keypoints, angles)
 
     def engine(self, effort: Effort, rotation: float = 0) -> Engine:
-        """The compiled model that searches with these options."""
+        """The compiled model that searches with these options. Each is compiled when it is first needed."""
         if effort not in ("best", "fast"):
             raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
-        many_turns = rotation > 3 * self.model.tilt
-        if (effort, many_turns) not in self._engines:
-            model = hastened(self.model) if effort == "fast" else self.model
-            self._engines[effort, many_turns] = Engine(for_many_turns(model) if many_turns else model)
-        return self._engines[effort, many_turns]
-
-    def scope(
-        self, width: int, height: int, min_size: float | None, max_size: float | None, effort: Effort, rotation: float
-    ) -> Scope:
-        """What the engine searches for, given a picture's size and the options of `detect`."""
-        largest = float(max_size or math.inf)
-        usual = min(self.engine(effort).model.min_size, 0.6 * math.sqrt(width * height), largest / 2)
-        return Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation or 0))
+        many_angles = rotation > 3 * self.model.tilt
+        if (effort, many_angles) not in self._engines:
+            model = for_speed(self.model) if effort == "fast" else self.model
+            self._engines[effort, many_angles] = Engine(for_many_angles(model) if many_angles else model)
+        return self._engines[effort, many_angles]
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Detector, (self.model,)

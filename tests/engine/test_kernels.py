@@ -13,11 +13,11 @@ from gradet.engine import levels
 from gradet.engine.candidates import ANGLE, CELL, HEIGHT, KEYPOINTS, LABEL, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import pointer
-from gradet.engine.merge import merge
 from gradet.engine.program import GATHER_COST, compile_sieve
 from gradet.engine.pyramid import COLOUR, GREY, Pyramid
 from gradet.engine.results import results
 from gradet.engine.scan import scan
+from gradet.engine.suppression import suppress
 from gradet.engine.tiles import plan_tiles
 from gradet.engine.verifier import compile_verifier, verify
 from gradet.learn.data.windows import WindowTests
@@ -113,16 +113,16 @@ def test_planes(seed):
     assert np.array_equal(tests(greys), [[twins.plane(grey, kind)[inside] for kind in tests.planes] for grey in greys])
 
 
-def scanned(model, pyramid, step, turn, maxima, tile=None, gather_cost=None):
+def scanned(model, pyramid, step, angle, maxima, tile=None, gather_cost=None):
     """{(cell, anchor): count} from the engine, for one level."""
     program = compile_sieve(model)
     program = program._replace(tile=tile or program.tile)
     if gather_cost:
         program.tiers[:, GATHER_COST] = gather_cost
-    tiles = plan_tiles(program, pyramid.width, pyramid.height, step, 2.0, 1, np.array([turn]))
+    tiles = plan_tiles(program, pyramid.width, pyramid.height, step, 2.0, 1, np.array([angle]))
     rows = scan(program, pyramid, tiles, step / 2, maxima).astype(float)
     x, y = (rows[:, X] - pyramid.width / 2) / step, (rows[:, Y] - pyramid.height / 2) / step
-    cos, sin = np.cos(np.radians(turn)), np.sin(np.radians(turn))
+    cos, sin = np.cos(np.radians(angle)), np.sin(np.radians(angle))
     keys = np.rint([rows[:, CELL], x * cos - y * sin, y * cos + x * sin]).astype(int).T.tolist()
     found = dict(zip(map(tuple, keys), rows[:, LOG_ODDS], strict=True))
     assert len(found) == len(rows)
@@ -130,27 +130,27 @@ def scanned(model, pyramid, step, turn, maxima, tile=None, gather_cost=None):
 
 
 @given(seeds, st.sampled_from([0.0, 0.0, 90.0, 30.0]))
-def test_sieve(seed, turn):
+def test_sieve(seed, angle):
     rng = np.random.default_rng(seed)
     model, pyramid, step = random_sieve(rng), Pyramid(picture(rng, high=120)), 2.03
-    grey = level(pyramid, (pyramid.width / 2, pyramid.height / 2, step, step, turn), -80, -80, 160, 160)
-    cos, sin = np.cos(np.radians(turn)) * step, np.sin(np.radians(turn)) * step
+    grey = level(pyramid, (pyramid.width / 2, pyramid.height / 2, step, step, angle), -80, -80, 160, 160)
+    cos, sin = np.cos(np.radians(angle)) * step, np.sin(np.radians(angle)) * step
     expected = {
         (cell, x, y): count
         for (cell, x, y), count in twins.sieve(model, grey, (80, 80), octaves_up=1).items()
         if abs(x * cos + y * sin) <= pyramid.width / 2 and abs(y * cos - x * sin) <= pyramid.height / 2
     }
     for gather_cost in (10**9, -(10**9)):  # never, and always
-        assert scanned(model, pyramid, step, turn, maxima=False, gather_cost=gather_cost) == expected
+        assert scanned(model, pyramid, step, angle, maxima=False, gather_cost=gather_cost) == expected
 
 
 @given(seeds, st.sampled_from([0.0, 30.0]))
-def test_local_maxima_whatever_the_tiles(seed, turn):
+def test_local_maxima_whatever_the_tiles(seed, angle):
     rng = np.random.default_rng(seed)
     model, pyramid = random_sieve(rng), Pyramid(picture(rng, 60, 170))
     cells, best = list(model.walk()), {}
     depth = [sum(cell in other.walk() for other in cells) for cell in cells]
-    for (cell, x, y), count in scanned(model, pyramid, 2.03, turn, maxima=False).items():
+    for (cell, x, y), count in scanned(model, pyramid, 2.03, angle, maxima=False).items():
         place = cells[cell].label, x, y
         best[place] = max(best.get(place, (-np.inf,)), (count, -depth[cell], -cell))
     expected = {}
@@ -159,8 +159,8 @@ def test_local_maxima_whatever_the_tiles(seed, turn):
         around = [(best.get((label, x + i, y + j), [-np.inf])[0], -j, -i) for i in near for j in near]
         if max(around) == (count, 0, 0):
             expected[-cell, x, y] = count
-    assert scanned(model, pyramid, 2.03, turn, maxima=True) == expected
-    assert scanned(model, pyramid, 2.03, turn, maxima=True, tile=(32, 16), gather_cost=-(10**9)) == expected
+    assert scanned(model, pyramid, 2.03, angle, maxima=True) == expected
+    assert scanned(model, pyramid, 2.03, angle, maxima=True, tile=(32, 16), gather_cost=-(10**9)) == expected
 
 
 def test_no_cap_on_candidates():
@@ -213,16 +213,16 @@ def test_a_bias_comes_through_exactly(ceiling, bias):
 
 
 @given(seeds, st.integers(0, 80), st.sampled_from([(0.3, -np.inf), (0.6, np.inf), (0.6, 1.0)]))
-def test_merge(seed, count, limits):
+def test_suppression(seed, count, limits):
     rng = np.random.default_rng(seed)
     rows = rng.uniform([0, 0, 20, 20, 0, -4, 0, 0], [*rng.uniform(0, 200, 2), 60, 60, 0, 4, 2, 0], (count, 8))
     rows[:, LABEL] //= 1
     rows = rows.astype(np.float32)
-    assert merge(rows, -2, *limits) == pytest.approx(twins.merge(rows, -2, *limits), abs=1e-3)
+    assert suppress(rows, -2, *limits) == pytest.approx(twins.suppress(rows, -2, *limits), abs=1e-3)
 
 
 @given(seeds, st.booleans())
-def test_results(seed, turned):
+def test_results(seed, rotated):
     rng = np.random.default_rng(seed)
     rows = rng.uniform([0, 0, 5, 5, -400, -4, 0, 0, 0, 0], [99, 79, 60, 60, 400, 4, 1, 0, 99, 99], (40, 10))
     rows = rows.astype(np.float32)
@@ -231,11 +231,11 @@ def test_results(seed, turned):
     boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
     angles = (rows[:, ANGLE] + 180) % 360 - 180
     expected = (
-        boxes if turned else boxes.clip(0, [100, 80] * 2),
+        boxes if rotated else boxes.clip(0, [100, 80] * 2),
         scores,
         rows[:, LABEL],
         rows[:, None, 8:],
-        angles * turned,
+        angles * rotated,
     )
-    for column, wanted in zip(results(rows, (2, -1), 0.3, (15.0, 45.0), (100, 80), turned), expected, strict=True):
+    for column, wanted in zip(results(rows, (2, -1), 0.3, (15.0, 45.0), (100, 80), rotated), expected, strict=True):
         assert column == pytest.approx(wanted[(scores >= 0.3) & (sizes >= 15) & (sizes <= 45)], abs=1e-3)

@@ -10,10 +10,11 @@ from PIL import Image
 import gradet
 from gradet.boxes import overlaps
 from gradet.cli import run
+from gradet.engine.counts import windows_around
 from gradet.engine.scan import scan
 from gradet.engine.search import Engine, Scope
 from gradet.model import Cell, EdgePlane, Model, RatioPlane, Stage
-from gradet.tasks.explain.counts import OVERLAP, windows_around
+from gradet.tasks.explain.verdict import OVERLAP
 
 FACE = 176, 64, 272, 180
 
@@ -46,7 +47,7 @@ def test_the_counts_pass_the_very_windows_that_the_engine_passes(seed, astronaut
     rows = scan(engine.program, pyramid, engine.tiles(pyramid, scope), engine.strict_step, maxima=False)
     boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
     near = overlaps(boxes, box[None])[:, 0] >= OVERLAP
-    groups = list(windows_around(engine, pyramid, scope, box))
+    groups = list(windows_around(engine, pyramid, scope, box, OVERLAP))
     ours = np.vstack([np.column_stack([g.boxes, g.counts[:, -1]])[(g.counts >= g.needed).all(1)] for g in groups])
     theirs = np.column_stack([boxes, rows[:, 5]])[near]
     assert len(ours) == len(theirs) < sum(len(group.boxes) for group in groups)

@@ -1,4 +1,4 @@
-"""Any rectangle of any pyramid level, at any scale and turn, sampled from the nearest grey octave."""
+"""Any rectangle of any pyramid level, at any scale and angle, sampled from the nearest grey octave."""
 
 import math
 

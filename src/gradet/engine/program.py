@@ -21,7 +21,7 @@ PARENT, FIRST_STAGE, END_STAGE, ANCHOR_X, ANCHOR_Y, STRIDE, LEAF, CELL, COST = r
 # Columns of `stages`. TESTS counts padding too, and LENIENCY is in 256ths.
 CODE, GATHERED_CODE, GROUPS, TESTS, BITS, CUMULATIVE, BIAS, THRESHOLD, LENIENCY = range(9)
 FIRST_NODE, END_NODE, FIRST_WORD, WORDS, GATHER_COST = range(5)  # columns of `tiers`
-BOX_WIDTH, BOX_HEIGHT, SHIFT_X, SHIFT_Y, TILT, SLOPE, INTERCEPT, CLASS = range(8)  # columns of `cells`
+BOX_WIDTH, BOX_HEIGHT, SHIFT_X, SHIFT_Y, ANGLE, SLOPE, INTERCEPT, CLASS = range(8)  # columns of `cells`
 MAX_DRIFT = 3  # lanes from its own that a node's anchor may lie
 _MAX_CODE = _MAX_BUFFER = 1 << 28
 

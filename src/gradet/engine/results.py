@@ -1,4 +1,4 @@
-"""From merged candidates to what a caller sees. One kernel, since a dozen NumPy calls would cost as much as a net."""
+"""From final candidates to what a caller sees. One kernel, since a dozen NumPy calls would cost as much as a net."""
 
 import math
 
@@ -14,7 +14,7 @@ def results(
     threshold: float,
     sizes: tuple[float, float],
     frame: tuple[int, int],
-    turned: bool,
+    rotated: bool,
 ) -> tuple[np.ndarray, ...]:
     """The boxes, scores, class numbers, keypoints and angles of candidates within `sizes` that reach `threshold`."""
     count, points = len(found), (found.shape[1] - KEYPOINTS) // 2
@@ -26,7 +26,7 @@ def results(
         np.empty(count, np.float32),
     )
     limits = float(calibration[0]), float(calibration[1]), float(threshold), *sizes, float(frame[0]), float(frame[1])
-    kept = _results(found, limits, turned, *out)
+    kept = _results(found, limits, rotated, *out)
     return tuple([column[:kept] for column in out])
 
 
@@ -34,7 +34,7 @@ def results(
 def _results(
     found: np.ndarray,
     limits: tuple[float, ...],
-    turned: bool,
+    rotated: bool,
     boxes: np.ndarray,
     scores: np.ndarray,
     labels: np.ndarray,
@@ -47,11 +47,11 @@ def _results(
         scores[kept] = 1 / (1 + math.exp(-(slope * found[n, LOG_ODDS] + intercept)))
         for side in range(4):
             edge = found[n, X + side % 2] + found[n, WIDTH + side % 2] * (side // 2 - 0.5)
-            # A turned box cannot be cut to the frame and stay a box.
-            boxes[kept, side] = edge if turned else min(max(edge, 0.0), height if side % 2 else width)
+            # A rotated box cannot be cut to the frame and stay a box.
+            boxes[kept, side] = edge if rotated else min(max(edge, 0.0), height if side % 2 else width)
         for index in range(2 * keypoints.shape[1]):
             keypoints[kept, index // 2, index % 2] = found[n, KEYPOINTS + index]
-        labels[kept], angles[kept] = found[n, LABEL], (found[n, ANGLE] + 180) % 360 - 180 if turned else 0.0
+        labels[kept], angles[kept] = found[n, LABEL], (found[n, ANGLE] + 180) % 360 - 180 if rotated else 0.0
         fits = smallest <= math.sqrt(found[n, WIDTH] * found[n, HEIGHT]) <= largest
         visible = boxes[kept, X] < boxes[kept, 2] and boxes[kept, Y] < boxes[kept, 3]
         kept += fits and visible and scores[kept] >= np.float32(threshold)

@@ -14,7 +14,7 @@ from gradet.engine.planes import BLOCK_COLUMNS, BLOCK_ROWS, make_planes
 from gradet.engine.program import Program
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scratch import scratch
-from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, ROW, TRACE_COLUMNS, Workspace, sift
+from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, ROW, TRACE_COLUMNS, TRACED, Workspace, sift
 
 LENIENT_OCTAVES = 3
 _BORDER = table.MAX_DRIFT  # lanes to spare on each side of the map of best survivors
@@ -30,7 +30,7 @@ def scan(
 ) -> np.ndarray:
     """The candidates in these tiles. Stages are at their strictest in levels whose step is `strict_step` or less.
 
-    To trace one tile, give arrays to serve as the sieve's `numbers` and `trace`.
+    `trace` is for `trace_tile`: arrays to serve as the sieve's `numbers` and `trace`.
     """
     layout, (columns, rows) = program.layout, program.tile
     lanes = columns * rows
@@ -61,6 +61,18 @@ def scan(
         planned, room = planned[done:], 4 * room
 
 
+def trace_tile(
+    program: Program, pyramid: Pyramid, tile: np.ndarray, strict_step: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One tile's candidates, the rows of the sieve's trace, and the numbers of the lanes that it gathered."""
+    lanes = program.tile[0] * program.tile[1]
+    numbers = np.zeros(lanes * len(program.tiers) + LANES, np.int32)
+    trace = np.empty((1 + len(program.stages) * lanes // LANES, TRACE_COLUMNS), np.int32)
+    trace[0, TRACED] = 1
+    found = scan(program, pyramid, tile[None], strict_step, trace=(numbers, trace.ravel()))
+    return found, trace[1 : trace[0, TRACED]], numbers
+
+
 @routine
 def _mark_lanes(program: Program, tile: Pointer, size: tuple[int, int], across: int, down: int, masks: Pointer) -> None:
     """Set the lanes that lie in the tile, and may lie in the image."""
@@ -69,7 +81,7 @@ def _mark_lanes(program: Program, tile: Pointer, size: tuple[int, int], across: 
     for band in range(down):
         rows = min(int(tile[tiles.ROWS]) - band * BLOCK_ROWS, BLOCK_ROWS)
         y = top + band * BLOCK_ROWS
-        first, end = tiles.lanes_inside(width, height, tile[tiles.TURN], y, y + rows)
+        first, end = tiles.lanes_inside(width, height, tile[tiles.ANGLE], y, y + rows)
         end = min(end - left, int(tile[tiles.COLUMNS]))
         for block in range(across):
             columns = ramp(np.int32, 32) + block * BLOCK_COLUMNS
@@ -153,13 +165,13 @@ def _scan(
     stride, (near_x, near_y, far_x, far_y) = layout.stride, program.needed
     for index in range(len(planned)):
         tile = pointer(planned, index * planned.shape[1])
-        step, turn, left, top = tile[tiles.STEP], tile[tiles.TURN], int(tile[tiles.LEFT]), int(tile[tiles.TOP])
+        step, angle, left, top = tile[tiles.STEP], tile[tiles.ANGLE], int(tile[tiles.LEFT]), int(tile[tiles.TOP])
         columns, rows = int(tile[tiles.COLUMNS]), int(tile[tiles.ROWS])
 
         start = layout.origin + near_y * layout.grey_pitch + near_x
         width, height = (columns - 1) * stride + far_x - near_x, (rows - 1) * stride + far_y - near_y
         x, y = left * stride + program.corner[0] + near_x, top * stride + program.corner[1] + near_y
-        frame = size[0] / 2, size[1] / 2, step, step, turn
+        frame = size[0] / 2, size[1] / 2, step, step, angle
         grey, spare = pointer(greys, start), pointer(rows_scratch, 0)
         levels.resample(pointer(pyramid, 0), frame, x, y, width, height, grey, layout.grey_pitch, spare)
         positions = columns + program.span[0], rows + program.span[1]
@@ -171,7 +183,7 @@ def _scan(
         listed = pointer(survivors, 0)
         passed = sift(program, pointer(bits, 0), across, down, octaves, work, listed)
 
-        cos, sin = math.cos(math.radians(turn)) * step, math.sin(math.radians(turn)) * step
+        cos, sin = math.cos(math.radians(angle)) * step, math.sin(math.radians(angle)) * step
         count = 0
         for number in range(passed):  # drop anchors outside the image, which tiles do not all test
             x, y = _anchor(program, pointer(listed, 4 * number), left, top)
@@ -197,7 +209,7 @@ def _scan(
                     cell[table.BOX_WIDTH] * step,
                     cell[table.BOX_HEIGHT] * step,
                 )
-                row[candidate.ANGLE], row[candidate.LOG_ODDS] = turn + cell[table.TILT], _log_odds(program, survivor)
+                row[candidate.ANGLE], row[candidate.LOG_ODDS] = angle + cell[table.ANGLE], _log_odds(program, survivor)
                 row[candidate.LABEL], row[candidate.CELL] = cell[table.CLASS], program.nodes[survivor[NODE], table.LEAF]
                 found += 1
     return len(planned), found

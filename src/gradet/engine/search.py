@@ -1,4 +1,4 @@
-"""The whole pipeline: pyramid, sieve, local maxima, verifiers, merging."""
+"""The whole pipeline: pyramid, sieve, local maxima, verifiers, non-maximum suppression."""
 
 import math
 from typing import NamedTuple
@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH
-from gradet.engine.merge import ONE_OBJECT, merge
 from gradet.engine.program import compile_sieve
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import scan
+from gradet.engine.suppression import ONE_OBJECT, suppress
 from gradet.engine.threads import in_parallel
 from gradet.engine.tiles import plan_tiles
-from gradet.engine.verifier import Net, compile_verifier, verify
+from gradet.engine.verifier import CompiledVerifier, compile_verifier, verify
 from gradet.model import Model, Verifier
 
+SMALLEST = 4.0  # pixels; nothing smaller has a shape
 STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where windows are most numerous
 _TILES_PER_JOB = 48
 _CANDIDATES_PER_JOB = 72
@@ -36,11 +37,17 @@ class Engine:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.program = compile_sieve(model)
-        self.nets = [compile_verifier(verifier, len(model.classes)) for verifier in model.verifiers]
+        self.verifiers = [compile_verifier(verifier, len(model.classes)) for verifier in model.verifiers]
         self.strict_step = STRICT_SIZE / model.object_size
         self._least_box = min(math.sqrt(math.prod(cell.box)) for cell in model.walk() if not cell.children)
         log_areas = 2 * (math.log2(STRICT_SIZE) + np.arange(len(model.size_prior)))
         self._size_prior = log_areas, np.array(model.size_prior, float)
+
+    def scope(self, width: int, height: int, min_size: float | None, max_size: float | None, rotation: float) -> Scope:
+        """What to search a picture for. Without a `min_size`, the model's own gives way to a small picture or limit."""
+        largest = float(max_size or math.inf)
+        usual = min(self.model.min_size, 0.6 * math.sqrt(width * height), largest / 2)
+        return Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation))
 
     def first_step(self, scope: Scope) -> float:
         """Image pixels for each pixel of the finest level, which covers sizes from just under the smallest."""
@@ -49,15 +56,15 @@ class Engine:
     def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1, brief: bool = False) -> Pyramid:
         return Pyramid(image, self.first_step(scope) < 1.6, threads, brief)
 
-    def tiles(self, pyramid: Pyramid, scope: Scope, turns: np.ndarray | None = None) -> np.ndarray:
+    def tiles(self, pyramid: Pyramid, scope: Scope, angles: np.ndarray | None = None) -> np.ndarray:
         """Every tile of the search, up to objects somewhat larger than the picture."""
         per_octave, first = self.model.levels_per_octave, self.first_step(scope)
         largest = min(scope.max_size * 2 ** (0.5 / per_octave), 1.5 * math.sqrt(pyramid.width * pyramid.height))
         levels = 1 + max(int(per_octave * math.log2(largest / (first * self._least_box))), 0)
-        turns = self.turns(scope.rotation) if turns is None else turns
-        return plan_tiles(self.program, pyramid.width, pyramid.height, first, 2 ** (1 / per_octave), levels, turns)
+        angles = self.angles(scope.rotation) if angles is None else angles
+        return plan_tiles(self.program, pyramid.width, pyramid.height, first, 2 ** (1 / per_octave), levels, angles)
 
-    def turns(self, rotation: float) -> np.ndarray:
+    def angles(self, rotation: float) -> np.ndarray:
         """Angles, upright among them, that leave nothing within `rotation` further off than the model's tilt."""
         tilt = self.model.tilt
         if rotation <= tilt:
@@ -67,59 +74,78 @@ class Engine:
             return (np.arange(around) - around // 2) * (360 / around)
         return np.arange(-each_way, each_way + 1) * (2 * rotation / (2 * each_way + 1))
 
-    def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
-        """Merged candidates, best first, with uncalibrated log-odds.
+    def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
+        """One candidate for each object, best first, with uncalibrated log-odds.
 
         Tiles and candidates are independent, and jobs are joined in order, so `threads` cannot change the result.
         """
-        found = self.verified(pyramid, scope, threads, turns)
-        floor = self.model.verifiers[-1].threshold if self.nets else -math.inf
-        if self.nets and self.model.second_look:  # it both sharpens the box and checks the score
-            first, floor = merge(found, floor, ONE_OBJECT, self.model.verifiers[-1].sure), -math.inf
-            found = self._verify(self.nets[-1]._replace(memory=_FIRST_LOOK), pyramid, first, scope, threads)
+        found = self.verified(pyramid, scope, threads, angles)
+        if self.verifiers:
+            last = self.model.verifiers[-1]
+            if self.model.second_look:  # it both sharpens the box and checks the score
+                found = suppress(found, last.threshold, ONE_OBJECT, last.sure)
+                found = self._verify(self.verifiers[-1]._replace(memory=_FIRST_LOOK), pyramid, found, scope, threads)
+            else:
+                found = found[found[:, LOG_ODDS] >= last.threshold]
         if any(self.model.size_prior):
-            found = found[found[:, LOG_ODDS] >= floor]
             found[:, LOG_ODDS] += np.interp(np.log2(found[:, WIDTH] * found[:, HEIGHT]), *self._size_prior)
-            floor = -math.inf
         if self.model.lean > scope.rotation:
             found[:, ANGLE] = found[:, ANGLE].clip(-scope.rotation, scope.rotation) if scope.rotation else 0
-        return merge(found, floor, ONE_OBJECT, -math.inf)
+        return suppress(found, -math.inf, ONE_OBJECT, sure=-math.inf)
 
-    def verified(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
+    def verified(
+        self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None
+    ) -> np.ndarray:
         """Every candidate that reaches the last verifier, as it scores and corrects them."""
-        found = self.propose(pyramid, scope, threads, turns)
-        for before, net in zip(self.model.verifiers, self.nets[1:], strict=False):
-            found = self._verify(net, pyramid, pass_on(before, found), scope, threads)
-        return found
+        return self.cascade(pyramid, self.propose(pyramid, scope, threads, angles), scope, threads, start=1)[-1]
 
-    def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, turns: np.ndarray | None = None) -> np.ndarray:
-        """The sieve's local maxima, as the first verifier, if any, scores and corrects them."""
-        tiles = self.tiles(pyramid, scope, turns)
+    def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
+        """The sieve's local maxima, as the first verifier, if any, scores and corrects them.
 
+        Each job does both, while its part of the picture is in the cache.
+        """
+        tiles = self.tiles(pyramid, scope, angles)
         large = len(tiles) > _TILES_PER_JOB
         each = min(len(tiles) // (16 * threads) + 4, _TILES_PER_JOB) if large else _TILES_PER_JOB
 
         def job(index: int) -> np.ndarray:
             found = scan(self.program, pyramid, tiles[index * each :][:each], self.strict_step)
-            found = verify(self.nets[0], pyramid, found, max(scope.rotation, self.model.lean)) if self.nets else found
-            if len(self.nets) > 1 and large:  # a large search must not hoard its rejects
+            if self.verifiers:
+                found = verify(self.verifiers[0], pyramid, found, self._largest_angle(scope))
+            if len(self.verifiers) > 1 and large:  # a large search must not hoard its rejects
                 found = found[found[:, LOG_ODDS] >= self.model.verifiers[0].threshold]
             return found
 
         return _joined(in_parallel(job, -(-len(tiles) // each), threads))
 
-    def _verify(self, net: Net, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
+    def cascade(
+        self, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int = 1, start: int = 0
+    ) -> list[np.ndarray]:
+        """The candidates at each step: as given, and then as each verifier from number `start` on leaves them."""
+        steps = [found]
+        for number in range(start, len(self.verifiers)):
+            given = pass_on(self.model.verifiers[number - 1], steps[-1]) if number else found
+            steps.append(self._verify(self.verifiers[number], pyramid, given, scope, threads))
+        return steps
+
+    def _verify(
+        self, verifier: CompiledVerifier, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int
+    ) -> np.ndarray:
         each = max(len(found) // (32 * threads), _CANDIDATES_PER_JOB)
 
         def job(index: int) -> np.ndarray:
-            return verify(net, pyramid, found[index * each :][:each], max(scope.rotation, self.model.lean))
+            return verify(verifier, pyramid, found[index * each :][:each], self._largest_angle(scope))
 
         return _joined(in_parallel(job, len(found) // each + 1, threads))
+
+    def _largest_angle(self, scope: Scope) -> float:
+        """How far from upright a verifier may rotate a candidate."""
+        return max(scope.rotation, self.model.lean)
 
 
 def pass_on(verifier: Verifier, found: np.ndarray) -> np.ndarray:
     """The candidates that the next verifier needs to see."""
-    return merge(found, verifier.threshold, _NEAR_COPY, verifier.sure)
+    return suppress(found, verifier.threshold, _NEAR_COPY, verifier.sure)
 
 
 def _joined(parts: list[np.ndarray]) -> np.ndarray:

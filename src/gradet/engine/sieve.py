@@ -36,8 +36,11 @@ from gradet.engine.program import (
 MAX_BITS = 16
 NODE, COLUMN, ROW, COUNT = range(4)  # columns of a survivor
 # A trace has a row for each stage run on a block. The block starts at lane number START or, if it holds GATHERED lanes,
-# at that place in `numbers`. BEFORE and AFTER are its masks. Row 0 has the number of rows in TRACED, or 0 for no trace.
-STAGE, START, GATHERED, TRACED, BEFORE, AFTER, TRACE_COLUMNS = 0, 1, 2, 3, 4, 12, 20
+# at that place in `numbers`. Leniency lowered the threshold by EASED. BEFORE and AFTER are the block's masks, and
+# DIGITS its counts. Row 0 has the number of rows in TRACED, or 0 for no trace.
+STAGE, START, GATHERED, EASED, TRACED, BEFORE = range(6)
+_VECTOR = 8  # columns
+AFTER, DIGITS, TRACE_COLUMNS = (BEFORE + _VECTOR * vectors for vectors in (1, 2, 2 + MAX_BITS))
 
 
 class Workspace(NamedTuple):
@@ -49,6 +52,12 @@ class Workspace(NamedTuple):
     offsets: Pointer  # room for one block's lanes
     block: Pointer  # the gathered tests
     trace: Pointer
+
+
+def traced_vectors(rows: np.ndarray, column: int, count: int) -> np.ndarray:
+    """(rows, count, LANES): the bits of `count` vectors, from that column of a trace on."""
+    vectors = rows[:, column : column + _VECTOR * count].copy().view(np.uint8)
+    return np.unpackbits(vectors, axis=1, bitorder="little").reshape(-1, count, LANES)
 
 
 @inline
@@ -119,14 +128,16 @@ def _run_node(
                 store(digits, 32 * bit, splat(0, np.uint8, 32))
         code = pointer(program.code, stage[GATHERED_CODE if gathered else CODE])
         _count(block, code, stage[GROUPS], digits, stage[BITS])
-        threshold = stage[THRESHOLD] - int(stage[LENIENCY] * octaves / 256 + 0.5)
+        eased = int(stage[LENIENCY] * octaves / 256 + 0.5)
         before = alive
-        alive &= _at_least(digits, stage[BITS], threshold + stage[BIAS])
+        alive &= _at_least(digits, stage[BITS], stage[THRESHOLD] - eased + stage[BIAS])
         if trace[TRACED]:
             row = pointer(trace, TRACE_COLUMNS * trace[TRACED])
-            row[STAGE], row[START], row[GATHERED] = index, trace[START], gathered
+            row[STAGE], row[START], row[GATHERED], row[EASED] = index, trace[START], gathered, eased
             store(view(pointer(row, BEFORE), np.uint8), 0, before)
             store(view(pointer(row, AFTER), np.uint8), 0, alive)
+            for bit in range(MAX_BITS):
+                store(view(pointer(row, DIGITS), np.uint8), 32 * bit, load(digits, 32 * bit, 32))
             trace[TRACED] += 1
         if not any_set(alive):
             break

@@ -8,7 +8,7 @@ from gradet.engine import program as table
 from gradet.engine import sieve, tiles
 from gradet.engine.compaction import LANES, WORD_TESTS, position
 from gradet.engine.planes import BLOCK_COLUMNS
-from gradet.engine.scan import scan
+from gradet.engine.scan import trace_tile
 from gradet.engine.search import Engine, Scope
 
 MAP_SIDE = 512
@@ -49,26 +49,23 @@ def measure_work(engine: Engine, image: np.ndarray, scope: Scope) -> Work:
     """Run the sieve as detection does, on a contiguous uint8 picture, with a trace of every stage on every block."""
     program, pyramid = engine.program, engine.pyramid(image, scope)
     lanes, square = program.tile[0] * program.tile[1], -(-max(image.shape[:2]) // MAP_SIDE)
-    numbers = np.zeros(lanes * len(program.tiers) + LANES, np.int32)
-    trace = np.zeros((1 + len(program.stages) * lanes // LANES, sieve.TRACE_COLUMNS), np.int32)
     nodes = np.repeat(program.nodes, program.nodes[:, table.END_STAGE] - program.nodes[:, table.FIRST_STAGE], axis=0)
     depths = np.searchsorted(program.tiers[:, table.FIRST_NODE], nodes[:, table.PARENT], "right")
     tally, gathered, candidates = np.zeros((len(program.stages), 3), np.int64), 0, []
     where = np.zeros([-(-side // square) for side in image.shape[:2]])
     for tile in engine.tiles(pyramid, scope, np.zeros(1)):
-        trace[0, sieve.TRACED] = 1
-        candidates.append(scan(program, pyramid, tile[None], engine.strict_step, trace=(numbers, trace.ravel())))
-        rows = trace[1 : trace[0, sieve.TRACED]]
+        found, rows, numbers = trace_tile(program, pyramid, tile, engine.strict_step)
+        candidates.append(found)
         stage, start, filled = rows[:, sieve.STAGE], rows[:, [sieve.START]], rows[:, [sieve.GATHERED]]
         number = start + np.arange(LANES)
         number = np.where(filled, numbers[number], number)
-        masks = np.unpackbits(rows[:, sieve.BEFORE :].copy().view(np.uint8), axis=1, bitorder="little")
-        present = masks[:, :LANES] | (filled == 0)
+        masks = sieve.traced_vectors(rows, sieve.BEFORE, 2)
+        present = masks[:, 0] | (filled == 0)
         x, y = position.py_func(number * present, -(-int(tile[tiles.COLUMNS]) // BLOCK_COLUMNS))  # type: ignore[attr-defined]
         own = (x >= tile[tiles.OWN_LEFT] - tile[tiles.LEFT]) & (x < tile[tiles.OWN_RIGHT] - tile[tiles.LEFT])
         own &= (y >= tile[tiles.OWN_TOP] - tile[tiles.TOP]) & (y < tile[tiles.OWN_BOTTOM] - tile[tiles.TOP])
         tests = LANES * program.stages[stage, table.TESTS]
-        np.add.at(tally, stage, np.column_stack([(masks.reshape(-1, 2, LANES) & own[:, None]).sum(2, int), tests]))
+        np.add.at(tally, stage, np.column_stack([(masks & own[:, None]).sum(2, int), tests]))
         _, blocks = np.unique(start[filled > 0], return_index=True)
         gathered += LANES * WORD_TESTS * int(program.tiers[depths[stage[filled[:, 0] > 0][blocks]], table.WORDS].sum())
 

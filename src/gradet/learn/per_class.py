@@ -53,9 +53,9 @@ def _trial(plan: Plan, model: Model, members: np.ndarray) -> Trial:
     """The model's false alarms in the backgrounds, and as many searches for an example as they make pictures."""
     engine, size, searched = Engine(model), FULL_DETAIL * model.object_size, []
 
-    def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
+    def find(pyramid: Pyramid, scope: Scope, angles: np.ndarray) -> np.ndarray:
         searched.append(pyramid.width * pyramid.height)
-        return engine.search(pyramid, scope, turns=turns)
+        return engine.search(pyramid, scope, angles=angles)
 
     _, alarms = mine(plan.rng, plan.examples, find, size, _PICTURES * _PICTURE * size**2, 1 << 20)
     pictures = math.ceil(sum(searched) / size**2 / _PICTURE)

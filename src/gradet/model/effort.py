@@ -16,13 +16,13 @@ def stricter(model: Model, octaves: float, log_odds: float) -> Model:
     return replace(model, cells=tuple(map(changed, model.cells)), verifiers=tuple(verifiers))
 
 
-def for_many_turns(model: Model) -> Model:
+def for_many_angles(model: Model) -> Model:
     """A search at many angles tests several times as many windows for the same objects, so each must show more."""
     return stricter(model, 0.5, 0.3)
 
 
-def hastened(model: Model) -> Model:
-    """The model that effort="fast" runs: larger objects only, fewer levels and doubtful windows, and one look."""
+def for_speed(model: Model) -> Model:
+    """The model that effort="fast" runs: larger objects only, fewer levels and doubtful windows, no second look."""
     levels = min(model.levels_per_octave, 2) if model.verifiers else model.levels_per_octave  # nets correct the size
     return replace(
         stricter(model, 0.7, 1.1), min_size=1.25 * model.min_size, levels_per_octave=levels, second_look=False

@@ -24,7 +24,7 @@ MAX_COUNT = 32767
 MAX_ARRANGEMENT = 64
 MAX_STRIDE = 8
 PATCH_CHANNELS = 6
-POSE_OUTPUTS = 5  # shift across and down, log width, log height, turn
+POSE_OUTPUTS = 5  # shift across and down, log width, log height, angle
 
 
 def _require(holds: object, problem: str) -> None:
@@ -169,7 +169,7 @@ class Cell:
     its parent passed.
 
     A cell without children reports an object of class `label` and shape `box`, centred `shift` from the anchor and
-    tilted by `angle` degrees. Its log-odds are calibration[0] × the last count + calibration[1].
+    rotated by `angle` degrees. Its log-odds are calibration[0] × the last count + calibration[1].
     """
 
     window: Pair
@@ -241,7 +241,7 @@ class Verifier:
 
     ReLUs join the layers. The outputs are one log-odds a class, the pose correction, and an (x, y) for each keypoint.
     A candidate keeps the share `memory` of the log-odds that it came with, and goes no further below `threshold`.
-    From `sure` up it absorbs at once those that the last merge would, which spares the later nets.
+    From `sure` up it suppresses at once those that the final suppression would, which spares the later nets.
     """
 
     patch: Pair
@@ -282,7 +282,7 @@ class Model:
     box's area. `tilt` is how many degrees an object may lean and still be found upright. The final log-odds
     gain `size_prior`, which has a value for objects of 24, 48, 96 pixels and so on, and then `calibration` is
     the slope and intercept that correct them. `threshold` and `min_size` are the defaults for detection.
-    `report` tells how the model was made. Even in an upright search, a verifier may turn a candidate by up to `lean`
+    `report` tells how the model was made. Even in an upright search, a verifier may rotate a candidate by up to `lean`
     degrees, so that the next one sees the object righted.
     """
 

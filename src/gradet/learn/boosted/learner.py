@@ -68,8 +68,8 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], goals: Sequence[StageGoal],
     def mined(cell: Cell, rate: float) -> Samples:
         engine = Engine(_model(plan, [replace(parent, children=(cell,)) if parent else cell]))
 
-        def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
-            return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step, False)
+        def find(pyramid: Pyramid, scope: Scope, angles: np.ndarray) -> np.ndarray:
+            return scan(engine.program, pyramid, engine.tiles(pyramid, scope, angles), engine.strict_step, False)
 
         pixels = max(budget.windows / rate, budget.mined_pixels / 8)
         boxes, _ = mine(rng, examples, find, plan.min_size, pixels, math.ceil(1.5e5 * budget.windows / pixels))

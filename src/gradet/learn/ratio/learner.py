@@ -115,8 +115,8 @@ def _false_alarms(plan: Plan, model: Model, box: tuple[float, float]) -> np.ndar
     """Frames of the backgrounds' best matches."""
     engine = Engine(model)
 
-    def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
-        return scan(engine.program, pyramid, engine.tiles(pyramid, scope, turns), engine.strict_step)
+    def find(pyramid: Pyramid, scope: Scope, angles: np.ndarray) -> np.ndarray:
+        return scan(engine.program, pyramid, engine.tiles(pyramid, scope, angles), engine.strict_step)
 
     boxes, log_odds = mine(plan.rng, plan.examples, find, FULL_DETAIL * OBJECT_SIZE, MINED_PIXELS, 2000)
     return frames_of(boxes[np.argsort(-log_odds, kind="stable")[:WINDOWS]], box)

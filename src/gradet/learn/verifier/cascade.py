@@ -122,8 +122,8 @@ def _false_alarms(plan: Plan, model: Model, pixels: float, floor: float) -> tupl
     """The boxes that the model's last part scores above `floor`."""
     engine = Engine(model)
 
-    def find(pyramid: Pyramid, scope: Scope, turns: np.ndarray) -> np.ndarray:
-        found = engine.verified(pyramid, scope, turns=turns)
+    def find(pyramid: Pyramid, scope: Scope, angles: np.ndarray) -> np.ndarray:
+        found = engine.verified(pyramid, scope, angles=angles)
         return found[found[:, LOG_ODDS] > floor]
 
     return mine(plan.rng, plan.examples, find, plan.min_size, pixels, 500)

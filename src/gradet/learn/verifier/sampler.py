@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.engine.verifier import SHIFT_UNIT, TURN_UNIT
+from gradet.engine.verifier import ANGLE_UNIT, SHIFT_UNIT
 from gradet.learn.data.augmentation import change_surroundings, negate, random_augmentations, random_frames
 from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.plan import Plan
@@ -96,7 +96,7 @@ class HardExampleSampler:
         poses = near(plan.rng, examples, objects, cell_aspects[chosen] ** (1 - refined) * own_aspects**refined, jitter)
         points = poses.keypoints
         points[mirrored] = np.nan if opposites is None else points[mirrored][:, opposites]
-        places = [poses.objects[:, :2], np.log(poses.objects[:, 2:]), poses.angles[:, None] * SHIFT_UNIT / TURN_UNIT]
+        places = [poses.objects[:, :2], np.log(poses.objects[:, 2:]), poses.angles[:, None] * SHIFT_UNIT / ANGLE_UNIT]
         wanted = (np.hstack([*places, points.reshape(count, -1)]) / SHIFT_UNIT).reshape(shards, OBJECTS, -1)
 
         classes, corrections = len(examples.classes), wanted.shape[2]

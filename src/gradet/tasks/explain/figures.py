@@ -11,7 +11,6 @@ from PIL import Image, ImageOps
 from gradet.engine.candidates import LOG_ODDS
 from gradet.model import Cell, EdgePlane, Model, RatioPlane
 from gradet.model.template import Region
-from gradet.tasks.explain.counts import chains
 from gradet.tasks.explain.verdict import Trace
 
 _SIDE = 1200  # of an embedded photo
@@ -37,8 +36,9 @@ class Row(NamedTuple):
 
 def cell_figures(model: Model) -> list[dict[str, Any]]:
     """For each class, its first root and that root's first leaf."""
-    firsts = {chain[-1].label: chain for chain in reversed(list(chains(model)))}
-    shown = dict.fromkeys(cell for _, chain in sorted(firsts.items()) for cell in (chain[0], chain[-1]))
+    leaves = [(root, cell) for root in model.cells for cell in root.walk() if not cell.children]
+    firsts = {leaf.label: (root, leaf) for root, leaf in reversed(leaves)}
+    shown = dict.fromkeys(cell for label in sorted(firsts) for cell in firsts[label])
     numbers = {cell: number for number, cell in enumerate(model.walk(), 1)}
     return [{"number": numbers[cell], "cell": cell, **_cell_figure(model, cell)} for cell in list(shown)[:_CELLS]]
 

@@ -1,18 +1,19 @@
 """Following one picture through the pipeline, and one box to the step that lost it."""
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradet.boxes import overlaps
-from gradet.detector import SMALLEST, Detector
+from gradet.boxes import areas, cxcywh_to_xyxy, overlap
+from gradet.detector import Detector
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
-from gradet.engine.search import Engine
+from gradet.engine.counts import Windows, windows_around
+from gradet.engine.search import SMALLEST
 from gradet.engine.work import measure_work
-from gradet.model import Cell, Model
-from gradet.tasks.explain.counts import OVERLAP, Windows, windows_around
+from gradet.model import Model
+
+OVERLAP = 0.4  # at which a window, a candidate or a detection is taken to be about the box
 
 
 class Step(NamedTuple):
@@ -53,18 +54,16 @@ class Trace:
     def __init__(self, detector: Detector, pixels: np.ndarray, options: dict[str, Any]) -> None:
         self.detector, self.pixels, self.options = detector, pixels, options
         self.found = detector.detect(pixels, **options)
-        sizes, effort = (options.get("min_size"), options.get("max_size")), options.get("effort", "best")
-        self.scope = detector.scope(pixels.shape[1], pixels.shape[0], *sizes, effort, 0)
-        self.engine = detector.engine(effort)
-        model = self.engine.model
+        self.engine = detector.engine(options["effort"])
+        height, width = pixels.shape[:2]
+        self.scope = self.engine.scope(width, height, options["min_size"], options["max_size"], rotation=0)
         self.pyramid = self.engine.pyramid(pixels, self.scope)
         self.work = measure_work(self.engine, pixels, self.scope)
-        shortened = (replace(model, verifiers=model.verifiers[: n + 1]) for n in range(len(model.verifiers)))
-        self.verified = [Engine(each).verified(self.pyramid, self.scope) for each in shortened]
+        _, *self.verified = self.engine.cascade(self.pyramid, self.work.candidates, self.scope)
 
     def verdict(self, box: np.ndarray) -> Verdict:
-        model, threshold = self.engine.model, self.options.get("threshold")
-        window, steps = _furthest(model, list(windows_around(self.engine, self.pyramid, self.scope, box)))
+        model, threshold = self.engine.model, self.options["threshold"]
+        window, steps = _furthest(model, list(windows_around(self.engine, self.pyramid, self.scope, box, OVERLAP)))
         peaks = int(_near(_boxes(self.work.candidates), box).sum())
         later = [Step("local maximum", "number of peaks", peaks, 1)]
         for number, (verifier, rows) in enumerate(zip(model.verifiers, self.verified, strict=True), 1):
@@ -116,11 +115,6 @@ class Trace:
         return tuple(f"--{name.replace('_', '-')} {value:g}" for name, value in works.items())
 
 
-def _stage_name(model: Model, cell: Cell, stage: int) -> str:
-    cells = list(model.walk())
-    return f"sieve stage {stage + 1}" + f" of cell {cells.index(cell) + 1}" * (len(cells) > 1)
-
-
 def _furthest(model: Model, groups: list[Windows]) -> tuple[np.ndarray | None, list[Step]]:
     """The window that passed the largest share of its stages and, among those, came closest at the next."""
     entries = []
@@ -133,18 +127,18 @@ def _furthest(model: Model, groups: list[Windows]) -> tuple[np.ndarray | None, l
     if not entries:
         return None, []
     *_, windows, row = max(entries, key=lambda entry: entry[:2])
-    names = [_stage_name(model, cell, stage) for cell in windows.chain for stage in range(len(cell.stages))]
+    several = len(list(model.walk())) > 1
+    names = [f"sieve stage {stage + 1}" + f" of cell {cell + 1}" * several for cell, stage in windows.stages]
     columns = zip(names, windows.counts[row].tolist(), windows.needed.tolist(), strict=True)
     return windows.boxes[row], [Step(name, "count", count, needed) for name, count, needed in columns]
 
 
 def _boxes(candidates: np.ndarray) -> np.ndarray:
-    centres, halves = candidates[:, [X, Y]], candidates[:, [WIDTH, HEIGHT]] / 2
-    return np.hstack([centres - halves, centres + halves])
+    return cxcywh_to_xyxy(candidates[:, [X, Y, WIDTH, HEIGHT]])
 
 
 def _near(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    return overlaps(boxes, box[None])[:, 0] >= OVERLAP
+    return overlap(boxes, box) >= OVERLAP
 
 
 def _best(values: np.ndarray) -> float | None:
@@ -152,4 +146,4 @@ def _best(values: np.ndarray) -> float | None:
 
 
 def _size(box: np.ndarray) -> float:
-    return math.sqrt((box[2:] - box[:2]).prod())
+    return math.sqrt(areas(box))

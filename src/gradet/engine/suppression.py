@@ -1,4 +1,4 @@
-"""Merge the candidates that stand for the same object."""
+"""Non-maximum suppression: of the candidates for one object, the best is kept, and the rest vote on its box."""
 
 import math
 
@@ -13,22 +13,22 @@ _PART = 0.75
 _SAME = 0.55  # overlap at which two boxes frame an object alike, whatever their classes, so they can be averaged
 
 
-def merge(candidates: np.ndarray, floor: float, overlap: float, sure: float = math.inf) -> np.ndarray:
+def suppress(candidates: np.ndarray, floor: float, overlap: float, sure: float = math.inf) -> np.ndarray:
     """The best candidates of at least `floor` log-odds, best first, each averaged with those that frame it alike.
 
-    A better candidate of the same class absorbs one whose intersection with it exceeds `overlap` of their union.
-    One of at least `sure` log-odds needs only ONE_OBJECT, or three quarters of the other's own area. So a whole absorbs
-    its parts, but a part never hides the whole.
+    A better candidate of the same class suppresses one whose intersection with it exceeds `overlap` of their union.
+    One of at least `sure` log-odds needs only ONE_OBJECT, or three quarters of the other's own area. So a whole
+    suppresses its parts, but a part never hides the whole.
     """
     order = (-candidates[:, LOG_ODDS]).argsort(kind="stable")
     out = np.empty_like(candidates)
     links = np.empty(5 * len(candidates) + 8, np.int64)
-    return out[: _merge(candidates, order, float(floor), overlap, float(sure), links, out)]
+    return out[: _suppress(candidates, order, float(floor), overlap, float(sure), links, out)]
 
 
 @inline
 def _shared_area(a: Pointer, b: Pointer) -> float:
-    """Exact for equal angles; otherwise as if b were turned about its centre to match a."""
+    """Exact for equal angles; otherwise as if b were rotated about its centre to match a."""
     u, v = np.float64(b[X] - a[X]), np.float64(b[Y] - a[Y])
     if a[ANGLE]:
         cos, sin = math.cos(math.radians(a[ANGLE])), math.sin(math.radians(a[ANGLE]))
@@ -39,7 +39,7 @@ def _shared_area(a: Pointer, b: Pointer) -> float:
 
 
 @kernel
-def _merge(
+def _suppress(
     candidates: np.ndarray,
     order: np.ndarray,
     floor: float,
@@ -59,21 +59,21 @@ def _merge(
         return 0
     side = max(math.sqrt((right - left) * (bottom - top) / count), (right - left + bottom - top) / count, 8.0)
     columns, rows = int((right - left) / side) + 1, int((bottom - top) / side) + 1
-    following, absorbed, heads = pointer(links, 0), pointer(links, count), pointer(links, 2 * count)
+    following, suppressed, heads = pointer(links, 0), pointer(links, count), pointer(links, 2 * count)
     for square in range(columns * rows):
         heads[square] = -1
     for rank in range(count - 1, -1, -1):
         row = pointer(candidates, order[rank] * fields)
         square = int((row[Y] - top) / side) * columns + int((row[X] - left) / side)
-        following[rank], absorbed[rank], heads[square] = heads[square], 0, rank
+        following[rank], suppressed[rank], heads[square] = heads[square], 0, rank
 
     kept = 0
     for rank in range(count):
-        if absorbed[rank]:
+        if suppressed[rank]:
             continue
-        best, merged, weights = pointer(candidates, order[rank] * fields), pointer(out, kept * fields), 1.0
+        best, averaged, weights = pointer(candidates, order[rank] * fields), pointer(out, kept * fields), 1.0
         for field in range(fields):
-            merged[field] = best[field]
+            averaged[field] = best[field]
         kept += 1
         overlap, inside = (ONE_OBJECT, _PART) if best[LOG_ODDS] >= sure else (usual_overlap, 1.0)
         reach = 1.25 * max(best[WIDTH], best[HEIGHT])
@@ -85,7 +85,7 @@ def _merge(
                     other = pointer(candidates, order[worse] * fields)
                     if (
                         worse > rank
-                        and not absorbed[worse]
+                        and not suppressed[worse]
                         and max(abs(other[X] - best[X]), abs(other[Y] - best[Y])) <= reach
                     ):
                         shared, areas = (
@@ -94,12 +94,14 @@ def _merge(
                         )
                         agreement, alike = shared / (areas[0] + areas[1] - shared), best[LABEL] == other[LABEL]
                         within = shared > inside * 1.0001 * areas[1]
-                        absorbed[worse] = agreement > max(_SAME, overlap) or (alike and (agreement > overlap or within))
-                        if absorbed[worse] and alike and agreement > _SAME and abs(other[ANGLE] - best[ANGLE]) < 30:
+                        suppressed[worse] = agreement > max(_SAME, overlap) or (
+                            alike and (agreement > overlap or within)
+                        )
+                        if suppressed[worse] and alike and agreement > _SAME and abs(other[ANGLE] - best[ANGLE]) < 30:
                             weight = math.exp((other[LOG_ODDS] - best[LOG_ODDS]) / 2)
                             weights += weight
                             for field in range(fields):
                                 if field <= ANGLE or field >= KEYPOINTS:
-                                    merged[field] += (other[field] - merged[field]) * weight / weights
+                                    averaged[field] += (other[field] - averaged[field]) * weight / weights
                     worse = following[worse]
     return kept
