@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,13 @@ class Rectangles:
         boxes, scores, labels = zip(*rows, strict=True) if rows else ((), (), ())
         corners = np.reshape(boxes, (-1, 2, 2))[:, : len(self.keypoint_names)]
         return Detections(boxes, scores, labels, corners)
+
+
+class Elsewhere(Executor):
+    """A pool that passes for a cluster."""
+
+    def __init__(self, pool):
+        self.submit = pool.submit
 
 
 def picture(path, red=None, blue=None, size=(64, 48), brightness=255):

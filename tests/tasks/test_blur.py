@@ -5,6 +5,7 @@ import av
 import clips
 import numpy as np
 import pytest
+from fakes import Elsewhere
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageSequence, PngImagePlugin
@@ -16,7 +17,6 @@ from gradet.images import open_image, read_image
 from gradet.images.covering import cover
 from gradet.images.writing import viewable_name
 from gradet.tasks.batch.executors import process_pool
-from gradet.tasks.batch.journal import Run
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -122,9 +122,11 @@ def test_a_tiffs_preview_page_is_dropped(faces, frames, tmp_path):
 def test_other_processes_make_the_same_copies(faces, frames, tmp_path):
     clips.write(tmp_path / "in" / "a.mp4", frames[:3])
     Image.fromarray(frames[0]).save(tmp_path / "in" / "b.png")
-    here = gradet.blur_files(faces, tmp_path / "in", tmp_path / "here", run=Run(workers=1))
+    here = gradet.blur_files(faces, tmp_path / "in", tmp_path / "here", workers=1)
     with process_pool(1) as pool:
-        assert gradet.blur_files(faces, tmp_path / "in", tmp_path / "there", run=Run(pool, 1, remote=True)) == here
+        assert (
+            gradet.blur_files(faces, tmp_path / "in", tmp_path / "there", executor=Elsewhere(pool), workers=1) == here
+        )
     for name in ("a.mp4", "b.png"):
         assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
 

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -54,14 +54,10 @@ def blur(
     rotation
         Degrees of tilt to search either way. Default: 180.
     """
-    from gradet.images.finding import is_media_name
-    from gradet.tasks.batch.inputs import Inputs
-
     given = {"margin": margin, "min_size": min_size, "max_size": max_size, "threshold": threshold, "rotation": rotation}
-    options = {name: value for name, value in given.items() if value is not None}
-    detector, files = gradet.load(model), Inputs(inputs, is_media_name, [output])
-    with batch.start(files) as run:
-        results = gradet.blur_files(detector, files, output, run=run, style=style, **options)
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    detector = gradet.load(model)
+    results = gradet.blur_files(detector, inputs, output, style=style, **options, **batch.given())
     noun = "face" if detector.classes == ("face",) else "object"
     for file, found, doubtful, error in results:
         counts = {"error": error} if error else {"covered": found + doubtful, "doubtful": doubtful}

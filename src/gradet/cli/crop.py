@@ -49,17 +49,14 @@ def crop(
     format
         The crops' file format.
     """
-    from gradet.tasks.batch.inputs import Inputs
-
     match = re.fullmatch(r"(\d{1,9})(?:\s*[xX×,]\s*(\d{1,9}))?", size.strip()) if size else None
     if size is not None and not match:
         raise GradetError(f"--size is a number of pixels, or a width and height such as 96x112, not {size!r}")
     sides = (int(match[1]), int(match[2] or match[1])) if match else None
-    detector, files = gradet.load(model), Inputs(inputs, outputs=[output])
-    with batch.start(files) as run:
-        results = gradet.crop_files(
-            detector, files, output, margin=margin, size=sides, align=align, format=format, run=run, **search.given()
-        )
+    detector, options = gradet.load(model), search.given() | batch.given()
+    results = gradet.crop_files(
+        detector, inputs, output, margin=margin, size=sides, align=align, format=format, **options
+    )
     for file, crops, error in results:
         print(json.dumps({"file": file} | ({"error": error} if error else {"crops": list(map(str, crops))})))
     written, failed = sum(len(each.crops) for each in results), sum(each.error is not None for each in results)

@@ -42,14 +42,12 @@ def detect(
     draw
         A folder for copies with the detections drawn on them.
     """
-    from gradet.tasks.detect import list_inputs, write_detections
+    from gradet.tasks.detect import write_detections
 
-    detector, files = gradet.load(model), list_inputs(inputs, output, format, draw)
+    detector = gradet.load(model)
     if output and output.exists() and output.resolve() == Path(model).resolve():
         raise GradetError(f"writing {output} would overwrite the model; choose another output")
-    options = search.given() | ({"threads": batch.workers} if len(files) == 1 and batch.workers else {})
-    with batch.start(files) as run:
-        summary = write_detections(detector, files, output, format=format, draw=draw, run=run, **options)
+    summary = write_detections(detector, inputs, output, format=format, draw=draw, **search.given(), **batch.given())
     if summary.kept:
         say(f"kept {count(len(summary.kept), 'label file')} that someone wrote or edited, such as {summary.kept[0]}")
     summarise(count(summary.detections, "detection"), summary.files, summary.failed)

@@ -1,23 +1,15 @@
 """Options that several commands share."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from gradet.cli.messages import say
 
-if TYPE_CHECKING:
-    from gradet.tasks.batch.inputs import Inputs
-    from gradet.tasks.batch.journal import Run
-
 Model = Annotated[str, Parameter(alias="-m", help="A bundled model's name, or a model file.")]
-
-_FILES_WORTH_PROCESSES = 200
 
 
 @Parameter(name="*", group="Search")
@@ -70,20 +62,7 @@ class Batch:
     resume: Annotated[bool, Parameter(show_default=False)] = False
     cluster: str | None = None
 
-    @contextmanager
-    def start(self, inputs: "Inputs") -> Iterator["Run"]:
-        """Start the workers that suit these inputs, and stop them afterwards."""
-        from gradet.engine.threads import cores
-        from gradet.tasks.batch import executors
-        from gradet.tasks.batch.journal import Run
-
-        executor, workers = None, self.workers or cores()
-        with ExitStack() as stack:
-            if self.cluster:
-                executor, threads = stack.enter_context(executors.dask_cluster(self.cluster))
-                workers = self.workers or threads
-            elif workers > 1 and len(inputs) >= _FILES_WORTH_PROCESSES and not inputs.remote:  # fsspec forbids forks
-                executor = stack.enter_context(executors.process_pool(workers))
-            yield Run(
-                executor, workers, self.resume, progress=sys.stderr.isatty(), on_error=say, remote=bool(self.cluster)
-            )
+    def given(self) -> dict[str, Any]:
+        """These options as the batch functions take them."""
+        options = {"executor": self.cluster or "processes", "workers": self.workers, "resume": self.resume}
+        return options | {"progress": sys.stderr.isatty(), "on_error": say}

@@ -1,7 +1,8 @@
 """Hiding faces, or a model's other objects, in pictures and videos."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,7 @@ from gradet.images.writing import viewable_name
 from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
 from gradet.tasks.batch.journal import Run, journalled
 from gradet.tasks.batch.manifest import claim
-from gradet.tasks.detect import Sources, fingerprint
+from gradet.tasks.detect import fingerprint
 from gradet.tasks.high_recall import HighRecallSearch
 from gradet.tasks.video import check_video_extra, check_video_target, search_frames
 from gradet.video.tracking import FrameResult, track
@@ -47,22 +48,50 @@ class Covered(NamedTuple):
     error: str | None = None
 
 
-def blur_image(detector: Detector, image: ImageSource, **options: Any) -> Image.Image:
-    """A new upright, 8-bit picture with the objects covered. The options are those of `blur_file`."""
+def blur_image(
+    detector: Detector,
+    image: ImageSource,
+    *,
+    style: Style = "blur",
+    margin: float = MARGIN,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    rotation: float = 180,
+) -> Image.Image:
+    """A new upright, 8-bit picture with the objects covered.
+
+    Args:
+        style: "blur", "pixelate" or "fill".
+        margin: how much is covered past each side of a box, as a share of the box.
+        min_size: the smallest object, in pixels. By default 14, which is less than for `Detector.detect`.
+        max_size: the largest object. By default, one that fills the frame.
+        threshold: the lowest score to cover. By default it rises with the area that a false alarm would cost.
+        rotation: how many degrees either way an object may be turned.
+    """
     page = Page(Image.fromarray(read_image(image)))
-    Blur.of(detector, **options).pages([page], None)
+    blur = Blur.of(
+        detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
+    )
+    blur.pages([page], None)
     return page.image()
 
 
-def blur_file(detector: Detector, source: StrPath, target: StrPath, **options: Any) -> Covered:
+def blur_file(
+    detector: Detector,
+    source: StrPath,
+    target: StrPath,
+    *,
+    style: Style = "blur",
+    margin: float = MARGIN,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    rotation: float = 180,
+) -> Covered:
     """Write a copy of a picture or video with the objects covered, and without previews or location.
 
-    A picture keeps its format, and so its suffix.
-
-    Keyword Args:
-        style: "blur", "pixelate" or "fill".
-        margin: how much is covered past each side of a box, as a share of the box.
-        min_size, max_size, threshold, rotation: as for `Detector.detect`, with defaults that favour recall.
+    A picture keeps its format, and so its suffix. The options are those of `blur_image`.
     """
     check_distinct(source, target)
     name = os.fspath(source)
@@ -70,19 +99,49 @@ def blur_file(detector: Detector, source: StrPath, target: StrPath, **options: A
         check_video_target(source, target)
     elif len({Image.registered_extensions().get(Path(path).suffix.lower()) for path in (source, target)}) > 1:
         raise GradetError(f"{target}: the copy has the format of {name}, so give it the same suffix")
-    return Covered(name, *Blur.of(detector, **options).file(name, name, Path(target)))
+    blur = Blur.of(
+        detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
+    )
+    return Covered(name, *blur.file(name, name, Path(target)))
 
 
 def blur_files(
-    detector: Detector, sources: Sources, output: StrPath, *, run: Run | None = None, **options: Any
+    detector: Detector,
+    sources: StrPath | Iterable[StrPath],
+    output: StrPath,
+    *,
+    style: Style = "blur",
+    margin: float = MARGIN,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    rotation: float = 180,
+    executor: Executor | str | None = None,
+    workers: int | None = None,
+    resume: bool = False,
+    progress: bool = False,
+    on_error: Callable[[str], None] | None = None,
 ) -> list[Covered]:
-    """`blur_file` for all pictures and videos in files, folders, globs and URLs. A file that fails gets no copy."""
-    inputs = sources if isinstance(sources, Inputs) else Inputs(sources, is_media_name, [output])
-    blur, run = Blur.of(detector, **options), run or Run()
+    """`blur_file` for many pictures and videos. A file that fails gets no copy.
+
+    Args:
+        sources: files, folders, globs and URLs.
+        output: a folder for the copies.
+        executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
+            then use. By default, threads.
+        workers: how many files are worked on at once. By default, one a core.
+        resume: whether to finish an interrupted run that had the same output.
+        progress: whether to show a bar on stderr.
+        on_error: called with the message of each file that fails, as it fails.
+    """
+    inputs, run = Inputs(sources, is_media_name, [output]), Run(executor, workers, resume, progress, on_error)
+    blur = Blur.of(
+        detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
+    )
     inputs.protect(Path(output, _copy_name(item)) for item in inputs if not item.fault)
     job = _Job(blur, make_output_folder(output), run.video_options(inputs), len(inputs) == 1)
     claim(job.folder, "blur", ((_copy_name(item), item) for item in inputs))
-    settings = ["blur", fingerprint(detector), options]
+    settings = ["blur", fingerprint(detector), style, margin, min_size, max_size, threshold, rotation]
     with journalled(job, inputs, run, job.folder / UNFINISHED, settings) as outcomes:
         return [Covered(item.file, *value) if value else Covered(item.file, error=why) for item, value, why in outcomes]
 

@@ -3,7 +3,8 @@
 import math
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
@@ -18,10 +19,10 @@ from gradet.images import ImageSource, read_image
 from gradet.images.writing import write_image
 from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
 from gradet.tasks.batch.journal import Run, journalled
-from gradet.tasks.detect import Sources, batch_options, fingerprint
+from gradet.tasks.detect import batch_options, fingerprint, search_options
 
 if TYPE_CHECKING:
-    from gradet.detector import Detector
+    from gradet.detector import Detector, Effort
 
 Size = int | tuple[int, int] | None
 Format = Literal["jpg", "png", "webp"]
@@ -46,47 +47,75 @@ def crop_image(
     margin: float = MARGIN,
     size: Size = None,
     align: bool = False,
-    **options: Any,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    effort: "Effort" = "best",
+    rotation: float = 0,
+    threads: int | None = None,
 ) -> list[Image.Image]:
     """A picture of each object, best first. One that was found turned is set upright.
+
+    The search options are those of `Detector.detect`.
 
     Args:
         margin: how much is added past each side of a box, as a share of the box.
         size: the side, or the width and height, of every crop. The box grows to that shape, and is never stretched.
             By default a crop keeps its pixels, and an upright one ends at the picture's edge.
         align: whether to turn each crop so that the eyes are level.
-        options: for `Detector.detect`.
     """
     framing, pixels = _Framing.of(detector, margin, size, align), read_image(image)
-    found = detector.detect(pixels, **options)
+    found = detector.detect(pixels, **search_options(min_size, max_size, threshold, effort, rotation, threads))
     picture = Image.fromarray(pixels) if len(found) else None
     return [framing.cut(picture, each) for each in found if picture]
 
 
 def crop_files(
     detector: "Detector",
-    sources: Sources,
+    sources: StrPath | Iterable[StrPath],
     output: StrPath,
     *,
     margin: float = MARGIN,
     size: Size = None,
     align: bool = False,
     format: Format = "jpg",
-    run: Run | None = None,
-    **options: Any,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    effort: "Effort" = "best",
+    rotation: float = 0,
+    threads: int | None = None,
+    executor: Executor | str | None = None,
+    workers: int | None = None,
+    resume: bool = False,
+    progress: bool = False,
+    on_error: Callable[[str], None] | None = None,
 ) -> list[Cropped]:
-    """`crop_image` for all pictures in files, folders, globs and URLs. The crops of a.jpg are a-1.jpg, a-2.jpg..."""
-    inputs = sources if isinstance(sources, Inputs) else Inputs(sources, outputs=[output])
+    """`crop_image` for many pictures. The crops of a.jpg are a-1.jpg, a-2.jpg and so on.
+
+    Args:
+        sources: files, folders, globs and URLs.
+        output: a folder for the crops.
+        format: the crops' file format.
+        executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
+            then use. By default, threads.
+        workers: how many files are worked on at once. By default, one a core.
+        resume: whether to finish an interrupted run that had the same output.
+        progress: whether to show a bar on stderr.
+        on_error: called with the message of each file that fails, as it fails.
+    """
+    inputs, run = Inputs(sources, outputs=[output]), Run(executor, workers, resume, progress, on_error)
+    options = search_options(min_size, max_size, threshold, effort, rotation, threads)
     _Framing.of(detector, margin, size, align)
     if format not in get_args(Format):
         raise GradetError(f"the format is one of {', '.join(get_args(Format))}, not {format!r}")
     options = batch_options(detector, inputs, options) | {"margin": margin, "size": size, "align": align}
     inputs.protect(Path(output, f"{inputs.stem(item)}-1.{format}") for item in inputs if not item.fault)
-    _check_no_crops(Path(output), inputs, run or Run())
+    _check_no_crops(Path(output), inputs, run)
     whole_names = frozenset(item.name for item in inputs if inputs.stem(item) == item.name)
     job = _Job(detector, options, make_output_folder(output), format, whole_names)
     settings = ["crop", fingerprint(detector), options | {"threads": None}, format]
-    with journalled(job, inputs, run or Run(), job.folder / UNFINISHED, settings) as outcomes:
+    with journalled(job, inputs, run, job.folder / UNFINISHED, settings) as outcomes:
         return [Cropped(item.file, [Path(output, name) for name in names or ()], why) for item, names, why in outcomes]
 
 

@@ -6,7 +6,7 @@ import hashlib
 import io
 import json
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,9 +27,7 @@ from gradet.tasks.batch.runner import Outcome, run_batch
 from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
 
 if TYPE_CHECKING:
-    from gradet.detector import Detector
-
-Sources = StrPath | Iterable[StrPath] | Inputs
+    from gradet.detector import Detector, Effort
 
 
 class FileResult(NamedTuple):
@@ -54,17 +52,25 @@ class Summary:
 
 def detect_files(
     detector: "Detector",
-    sources: Sources,
+    sources: StrPath | Iterable[StrPath],
     *,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    effort: "Effort" = "best",
+    rotation: float = 0,
+    threads: int | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
-    **options: Any,
 ) -> Iterator[FileResult]:
-    """Yield a result for each picture in files, folders, globs and URLs, in a stable order.
+    """Yield a result for each picture, in a stable order. The search options are those of `Detector.detect`.
 
-    The work runs on all cores, or on `executor` with `workers` files at once. `options` go to `Detector.detect`.
+    Args:
+        sources: files, folders, globs and URLs.
+        executor: where the work goes. By default, threads.
+        workers: how many files are worked on at once. By default, one a core.
     """
-    inputs = sources if isinstance(sources, Inputs) else Inputs(sources)
+    inputs, options = Inputs(sources), search_options(min_size, max_size, threshold, effort, rotation, threads)
     job = _Detect(detector, batch_options(detector, inputs, options))
     outcomes = run_batch(job.result, inputs, executor, workers)
     return (value or FileResult(item.file, error=error) for item, value, error in outcomes)
@@ -72,27 +78,47 @@ def detect_files(
 
 def write_detections(
     detector: "Detector",
-    sources: Sources,
+    sources: StrPath | Iterable[StrPath],
     output: StrPath | None = None,
     *,
     format: Format | None = None,
     draw: StrPath | None = None,
-    run: Run | None = None,
-    **options: Any,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    effort: "Effort" = "best",
+    rotation: float = 0,
+    threads: int | None = None,
+    executor: Executor | str | None = None,
+    workers: int | None = None,
+    resume: bool = False,
+    progress: bool = False,
+    on_error: Callable[[str], None] | None = None,
 ) -> Summary:
-    """Detect in every picture and video, and write the results to `output`, or to stdout.
+    """Detect in every picture and video, and write the results. The search options are those of `Detector.detect`.
 
-    The output appears only when whole. The format is JSON lines unless given, or unless the output ends in `.csv`.
-    `draw` is a folder for annotated copies.
+    Args:
+        sources: files, folders, globs and URLs.
+        output: a file, which appears only when whole, or a folder for "yolo" and "labelme". By default, stdout.
+        format: by default "jsonl", or "csv" for an output that ends in `.csv`.
+        draw: a folder for annotated copies.
+        executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
+            then use. By default, threads.
+        workers: how many files are worked on at once. By default, one a core.
+        resume: whether to finish an interrupted run that had the same output.
+        progress: whether to show a bar on stderr.
+        on_error: called with the message of each file that fails, as it fails.
     """
-    inputs = sources if isinstance(sources, Inputs) else list_inputs(sources, output, format, draw)
+    inputs = Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
+    run = Run(executor, workers, resume, progress, on_error)
+    threads = threads or (workers if len(inputs) == 1 else None)
+    options = search_options(min_size, max_size, threshold, effort, rotation, threads)
     path = None if output is None or str(output) == "-" else Path(output)
     format = format or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
     options = batch_options(detector, inputs, options)
     if draw:
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
     journal = _prepare_output(path, format, inputs, detector)
-    run = run or Run()
     video = None if format in LABEL_FORMATS else run.video_options(inputs)
     job = _Detect(detector, options, make_output_folder(draw) if draw else None, video, bool(journal or run.remote))
     if job.draw:
@@ -105,11 +131,18 @@ def write_detections(
     return summary
 
 
-def list_inputs(
-    sources: StrPath | Iterable[StrPath], output: StrPath | None, format: Format | None, draw: StrPath | None
-) -> Inputs:
-    """The files that `write_detections` takes from these sources. Label formats have no place for videos."""
-    return Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
+def search_options(
+    min_size: float | None,
+    max_size: float | None,
+    threshold: float | None,
+    effort: "Effort",
+    rotation: float,
+    threads: int | None,
+) -> dict[str, Any]:
+    """The options for `Detector.detect` that are not at their defaults, so that one search is always written alike."""
+    options = {"min_size": min_size, "max_size": max_size, "threshold": threshold, "threads": threads}
+    others = {"effort": None if effort == "best" else effort, "rotation": rotation or None}
+    return {name: value for name, value in (options | others).items() if value is not None}
 
 
 def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, check_distinct
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
 from gradet.tasks.batch.journal import progress_bar
+from gradet.tasks.detect import search_options
 from gradet.video.tracking import FrameResult, track
 
 if TYPE_CHECKING:
-    from gradet.detector import Detector
+    from gradet.detector import Detector, Effort
     from gradet.video.reading import Video
 
 
@@ -30,12 +31,18 @@ def detect_video(
     *,
     draw: StrPath | None = None,
     max_gap: float = 0.5,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    effort: "Effort" = "best",
+    rotation: float = 0,
     threads: int | None = None,
     progress: bool = False,
     name: str | None = None,
-    **options: Any,
 ) -> Generator[FrameResult, None, None]:
     """Yield the tracked objects of every frame, in the pixels of the frame as it is shown.
+
+    The search options are those of `Detector.detect`.
 
     Args:
         draw: a video file to write with the boxes drawn in. It appears once the last frame has been yielded.
@@ -43,7 +50,6 @@ def detect_video(
         threads: how many frames are worked on at once. By default, one a core.
         progress: whether to show a bar on stderr.
         name: what errors call the source.
-        options: for `Detector.detect`.
     """
     check_video_extra(name or "a video")
     from gradet.video.reading import open_video
@@ -52,7 +58,8 @@ def detect_video(
         raise GradetError(f"max_gap must be from 0 to 60 seconds, not {max_gap!r}")
     if draw:
         check_video_target(source, draw)
-    threads, find = threads or cores(), partial(detector.detect, threads=1, **options)
+    options = search_options(min_size, max_size, threshold, effort, rotation, threads=1)
+    threads, find = threads or cores(), partial(detector.detect, **options)
     with open_video(source, name, threads) as video, closing(search_frames(video, find, progress)) as frames:
         results = track(frames, max_gap)
         if not draw:

@@ -105,7 +105,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
     cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
     with cluster, dask_cluster(cluster.scheduler_address) as (executor, workers):
         outcomes = list(run_batch(job, inputs, executor, workers))
-        write_detections(Rectangles(), f"file://{tmp_path}/in", tmp_path / "there", run=Run(executor, workers))
+        write_detections(Rectangles(), f"file://{tmp_path}/in", tmp_path / "there", executor=executor, workers=workers)
     assert (tmp_path / "died").exists()
     assert outcomes == list(run_batch(job, inputs))
     assert write_detections(Rectangles(), f"file://{tmp_path}/in", tmp_path / "here").detections == 30

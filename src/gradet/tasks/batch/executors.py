@@ -8,7 +8,31 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
+from gradet.engine.threads import cores
 from gradet.errors import GradetError, needs_extra
+
+PROCESSES = "processes"
+
+_FILES_WORTH_PROCESSES = 200
+_MOST_WINDOWS_PROCESSES = 61  # ProcessPoolExecutor refuses more there, as Windows waits on at most 63 handles
+
+
+@contextmanager
+def start_workers(
+    executor: Executor | str | None, workers: int | None, files: int, urls: bool
+) -> Iterator[tuple[Executor | None, int | None]]:
+    """The executor and the number of workers for `run_batch`. One that is given by name is started, and stopped."""
+    if not isinstance(executor, str):
+        yield executor, workers
+    elif executor != PROCESSES:
+        with dask_cluster(executor) as (cluster, threads):
+            yield cluster, workers or threads
+    elif (workers := workers or cores()) > 1 and files >= _FILES_WORTH_PROCESSES and not urls:  # fsspec forbids forks
+        workers = min(workers, _MOST_WINDOWS_PROCESSES) if sys.platform == "win32" else workers
+        with process_pool(workers) as pool:
+            yield pool, workers
+    else:
+        yield None, workers
 
 
 def thread_pool(workers: int) -> Executor:

@@ -8,6 +8,7 @@ import sys
 import time
 from array import array
 from collections.abc import Callable, Generator, Iterator
+from concurrent import futures
 from concurrent.futures import Executor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -16,30 +17,30 @@ from typing import Any, BinaryIO
 
 from gradet.errors import GradetError
 from gradet.images.finding import is_video_name
+from gradet.tasks.batch.executors import PROCESSES, start_workers
 from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.runner import Job, Outcome, run_batch
 
 
 @dataclass(frozen=True)
 class Run:
-    """How a batch is run, as against what it does.
+    """How a batch is run, as against what it does. The fields are the options of that name of `write_detections`."""
 
-    Attributes:
-        executor: where the work goes; by default, threads.
-        workers: how many files are worked on at once; by default, one a core.
-        resume: whether to take up the journal of an interrupted run.
-        progress: whether to show a progress bar on stderr.
-        on_error: called with the message of each file that fails, as it fails.
-        remote: whether the executor is on other machines. Only then are videos sent to it; otherwise each in turn
-            has all the workers for its frames, and stops at once on Ctrl-C.
-    """
-
-    executor: Executor | None = None
+    executor: Executor | str | None = None
     workers: int | None = None
     resume: bool = False
     progress: bool = False
     on_error: Callable[[str], None] | None = None
-    remote: bool = False
+
+    @property
+    def remote(self) -> bool:
+        """Whether the workers may be on other machines. Only then are videos sent to them.
+
+        Otherwise each video in turn has all the workers for its frames, and stops at once on Ctrl-C.
+        """
+        return self.executor not in (None, PROCESSES) and not isinstance(
+            self.executor, (futures.ThreadPoolExecutor, futures.ProcessPoolExecutor)
+        )
 
     def video_options(self, inputs: Inputs) -> dict[str, Any]:
         """How a job should work on each video."""
@@ -60,7 +61,7 @@ def journalled(
     if journal is None:
         if run.resume:
             raise GradetError("--resume needs the --output of the run that was interrupted")
-        with closing(_watched(job, iter(inputs), len(inputs), run)) as outcomes:
+        with closing(_watched(job, iter(inputs), len(inputs), run, inputs.remote)) as outcomes:
             yield outcomes
         return
     header = _line({"unfinished": "run gradet again with --resume", "job": _digest(settings)})
@@ -74,7 +75,7 @@ def journalled(
         del done
         gaps = (index for index, offset in enumerate(offsets[:]) if not offset)
         todo = (item for item, offset in zip(inputs, offsets[:], strict=True) if not offset)
-        with closing(_watched(job, todo, offsets.count(0), run)) as outcomes:
+        with closing(_watched(job, todo, offsets.count(0), run, inputs.remote)) as outcomes:
             for index, (item, value, error) in zip(gaps, outcomes, strict=True):
                 offsets[index] = file.tell()
                 file.write(_line([_key(item), value, error]))
@@ -136,10 +137,13 @@ def _replay(file: BinaryIO, item: Input, offset: int) -> Outcome:
     return Outcome(item, *json.loads(file.readline())[1:])
 
 
-def _watched(job: Job, inputs: Iterator[Input], total: int, run: Run) -> Generator[Outcome, None, None]:
-    with progress_bar(total, run.progress) as advance:
+def _watched(job: Job, inputs: Iterator[Input], total: int, run: Run, urls: bool) -> Generator[Outcome, None, None]:
+    with (
+        start_workers(run.executor, run.workers, total, urls) as (executor, workers),
+        progress_bar(total, run.progress) as advance,
+    ):
         for here, some in itertools.groupby(inputs, lambda item: not run.remote and is_video_name(item.name)):
-            for outcome in run_batch(job, some, None if here else run.executor, 1 if here else run.workers):
+            for outcome in run_batch(job, some, None if here else executor, 1 if here else workers):
                 if outcome.error and run.on_error:
                     run.on_error(outcome.error)
                 advance()

@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 
 
 def run_batch(
-    job: Job, inputs: Iterable[Input], executor: Executor | None = None, workers: int | None = None
+    job: Callable[[Input], Any], inputs: Iterable[Input], executor: Executor | None = None, workers: int | None = None
 ) -> Iterator[Outcome]:
     """Yield the outcome of `job` for each input, in the inputs' order.
 
