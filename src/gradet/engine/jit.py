@@ -7,15 +7,20 @@ import hashlib
 import inspect
 import logging
 import os
-import tempfile
+import pickle
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import caching, compiler, event, serialize
+
+from gradet.files import atomic_write
 
 Kernel = Callable[..., Any]
 
@@ -24,15 +29,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a function that Python calls, and keep the result on disk."""
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    if folder is None:
-        return numba.njit(**_OPTIONS)(function)
-    # Numba reads this setting once for each function, here.
-    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = theirs
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _DiskCache(function)  # where `cache=True` would put Numba's own
+    return dispatcher
 
 
 def routine(function: Kernel) -> Kernel:
@@ -45,32 +44,63 @@ def inline(function: Kernel) -> Kernel:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
-@cache
-def _cache_folder(package: Path) -> Path | None:
-    """A writable folder named after all the code that this package's kernels can call.
+class _DiskCache(caching.NullCache):
+    """One kernel's machine code, in a file for each signature and CPU. Whatever fails here only costs a compilation.
 
-    Numba watches only a kernel's own file, so its usual cache would outlive a change to a callee.
+    Numba's own cache cannot be read-only, raises on a full disk, runs damaged code, and has an index that two processes
+    can mix up.
     """
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.CPU_NAME} {numba.config.CPU_FEATURES}".encode())
+
+    def __init__(self, function: Kernel) -> None:
+        self.function, self.folder = function, _cache_folder(Path(inspect.getfile(function)).parent)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        with suppress(Exception):  # unpickling raises errors of any type
+            path = self._path(signature, context)
+            stored = path.read_bytes()
+            if stored[:32] == _checksum(path, stored[32:]):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(stored[32:]))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+            return
+        path, code = self._path(signature, compiled.target_context), serialize.dumps(compiled._reduce())
+        try:
+            with atomic_write(path) as temporary:
+                temporary.write_bytes(_checksum(path, code) + code)
+        except OSError:
+            _warn_once(
+                f"kernels cannot be kept in {self.folder.parent}, so each run compiles them. "
+                "Set NUMBA_CACHE_DIR to a writable folder with room."
+            )
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        function = self.function
+        closure = [serialize.dumps(cell.cell_contents) for cell in function.__closure__ or ()]
+        key = function.__module__, function.__code__.co_firstlineno, closure, signature, context.codegen().magic_tuple()
+        return self.folder / f"{function.__name__}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+@cache
+def _cache_folder(package: Path) -> Path:
+    """A folder named after the compiler and all the code that this package's kernels can call."""
+    digest = hashlib.sha256(f"{sys.implementation.cache_tag} {numba.__version__} {llvmlite.__version__}".encode())
     engine = Path(__file__).parent
     for source in sorted({*engine.glob("*.py"), engine.parent / "model" / "form.py", *package.glob("*.py")}):
         digest.update(source.read_bytes())
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("gradet")
-    folder = Path(root) / f"kernels-{digest.hexdigest()[:16]}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
+    return Path(root).absolute() / f"kernels-{digest.hexdigest()[:16]}"
 
 
 @cache
-def _announce() -> None:
-    again = "Later runs start at once."
-    if _cache_folder(Path(__file__).parent) is None:
-        again = "Set NUMBA_CACHE_DIR to a writable folder to do so only once."
-    logging.getLogger("gradet").warning("gradet: compiling kernels for this CPU, which takes some seconds. %s", again)
+def _warn_once(message: str) -> None:
+    logging.getLogger("gradet").warning("gradet: %s", message)
 
 
 class _Announcer(event.Listener):
@@ -78,7 +108,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, compilation: Any) -> None:
         if compilation.data["dispatcher"].py_func.__module__.startswith("gradet."):
-            _announce()
+            _warn_once("compiling kernels for this CPU, which takes some seconds. They are kept for later runs.")
 
     def on_end(self, compilation: Any) -> None:
         pass
