@@ -6,6 +6,7 @@ import time
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
@@ -23,6 +24,9 @@ class Rectangles:
     threshold: float = 0.5
     log: Path | None = None
     seconds = 0
+
+    def engine(self, effort):
+        return SimpleNamespace(model=SimpleNamespace(min_size={"best": 16, "fast": 32}[effort]))
 
     def detect(self, image, threshold=None, **options):
         pixels, rows = np.atleast_3d(read_image(image)), []

@@ -1,17 +1,17 @@
 """Matching detections to labels, and the figures that follow from it."""
 
-import contextlib
-import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gradet.boxes import overlap
+from gradet.boxes import intersecting, overlap
 from gradet.labels import LabelledImage
 
 HIT, FALSE_ALARM, NEITHER = 1, 0, -1
 MIN_OVERLAP = 0.5
+COCO_OVERLAPS = np.linspace(MIN_OVERLAP, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
 
 
 class Matches(NamedTuple):
@@ -26,6 +26,34 @@ def sigmoid(log_odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(log_odds / 2)
 
 
+class Pairs(NamedTuple):
+    """Each detection and labelled box that touch, by falling score and then overlap. A crowd has few such pairs.
+
+    The overlap is the intersection over union or, with an ignored box, the share of the detection that lies in it.
+    """
+
+    detections: np.ndarray
+    rows: np.ndarray
+    overlaps: np.ndarray
+
+    def assign(self, allowed: np.ndarray, count: int) -> np.ndarray:
+        """For each of `count` detections, the row of the first free box among its `allowed` pairs, or -1."""
+        rows, taken = [-1] * count, set()
+        for detection, row in zip(self.detections[allowed].tolist(), self.rows[allowed].tolist(), strict=True):
+            if rows[detection] < 0 and row not in taken:
+                rows[detection] = row
+                taken.add(row)
+        return np.array(rows, int)
+
+
+def pair_up(boxes: np.ndarray, scores: np.ndarray, truth: LabelledImage) -> Pairs:
+    """Of equal scores the first detection leads, and of equal overlaps the last box, as in COCO's own code."""
+    detections, rows = intersecting(boxes, truth.boxes)
+    shared = overlap(boxes[detections], truth.boxes[rows], truth.ignored[rows])
+    order = np.lexsort((-rows, -shared, detections, -scores[detections]))
+    return Pairs(detections[order], rows[order], shared[order])
+
+
 def match(
     boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, truth: LabelledImage, min_overlap: float = MIN_OVERLAP
 ) -> Matches:
@@ -34,17 +62,27 @@ def match(
     From the best score down, each detection takes the free box of its class that it overlaps most. One that takes none
     is a false alarm, unless it lies mostly in an ignored box of its class or the picture is not exhaustively labelled.
     """
-    shared = overlap(boxes[:, None], truth.boxes, truth.ignored) * (labels[:, None] == truth.labels)
-    excused = (shared[:, truth.ignored] >= min_overlap).any(axis=1) | (not truth.exhaustive)
-    outcomes, rows = np.where(excused, NEITHER, FALSE_ALARM), np.full(len(boxes), -1)
-    shared[:, truth.ignored] = 0
-    near = np.flatnonzero((shared >= min_overlap).any(axis=1))
-    for found in near[np.argsort(-scores[near], kind="stable")]:
-        row = shared[found].argmax()
-        if shared[found, row] >= min_overlap:
-            outcomes[found], rows[found] = HIT, row
-            shared[:, row] = 0
-    return Matches(outcomes, rows)
+    return next(match_pairs(pair_up(boxes, scores, truth), labels, truth, [min_overlap]))
+
+
+def match_pairs(
+    pairs: Pairs, labels: np.ndarray, truth: LabelledImage, min_overlaps: Iterable[float]
+) -> Iterator[Matches]:
+    """As `match`, at each of several rising overlaps.
+
+    In a picture that is not exhaustively labelled, the hits at the first overlap are all that can be judged later.
+    """
+    alike, ignored = labels[pairs.detections] == truth.labels[pairs.rows], truth.ignored[pairs.rows]
+    unknown = np.full(len(labels), not truth.exhaustive)
+    for number, least in enumerate(min_overlaps):
+        enough = alike & (pairs.overlaps >= least)
+        rows, outcomes = pairs.assign(enough & ~ignored, len(labels)), np.where(unknown, NEITHER, FALSE_ALARM)
+        outcomes[pairs.detections[enough & ignored]] = NEITHER
+        outcomes[rows >= 0] = HIT
+        yield Matches(outcomes, rows)
+        if number == 0 and not truth.exhaustive:
+            unknown = rows < 0
+            alike &= ~unknown[pairs.detections]
 
 
 class Curve(NamedTuple):
@@ -62,50 +100,16 @@ def curve(scores: np.ndarray, outcomes: np.ndarray) -> Curve:
     return Curve(np.append(np.inf, -negated), np.append(0, hits.cumsum()), np.append(0, alarms.cumsum()))
 
 
-def average_precision(
-    found: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]], truths: Sequence[LabelledImage], classes: int
-) -> np.ndarray:
-    """(classes, 10) AP at overlaps of 0.5 to 0.95 from the COCO library; NaN for a class with no labelled object.
+def average_precision(scores: np.ndarray, outcomes: np.ndarray, objects: int) -> float:
+    """COCO's AP: the mean, over 101 recalls from 0 to 1, of the best precision at that recall or a higher one.
 
-    `found` holds each picture's boxes, scores and labels. Unlike COCO's own protocol, every detection counts, not only
-    a picture's best hundred.
+    `outcomes` are HIT (or true), FALSE_ALARM (or false) and NEITHER. Equal scores count in the order given.
+    With no objects, it is NaN.
     """
-    from faster_coco_eval import COCO, COCOeval_faster
-
-    labelled, detected = [], []
-    for image, ((boxes, scores, labels), truth) in enumerate(zip(found, truths, strict=True), 1):
-        labelled += _annotations(image, truth.boxes, truth.labels, "iscrowd", truth.ignored.astype(int))
-        kept = slice(None) if truth.exhaustive else match(boxes, scores, labels, truth).outcomes == HIT
-        detected += _annotations(image, boxes[kept], labels[kept], "score", scores[kept])
-    tables = {
-        "images": [{"id": number + 1} for number in range(len(truths))],
-        "categories": [{"id": number + 1} for number in range(classes)],
-    }
-    with contextlib.redirect_stdout(io.StringIO()):
-        sets = [
-            COCO({**tables, "annotations": [{"id": number, **row} for number, row in enumerate(rows, 1)]})
-            for rows in (labelled, detected)
-        ]
-        evaluation = COCOeval_faster(*sets, "bbox")
-        evaluation.params.maxDets = [max(1, *(len(scores) for _, scores, _ in found))]
-        evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1e18]], ["all"]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    precision = evaluation.eval["precision"][..., 0, 0].mean(axis=1).T
-    return np.where(precision < 0, np.nan, precision)
-
-
-def _annotations(image: int, boxes: np.ndarray, labels: np.ndarray, key: str, values: np.ndarray) -> list[dict]:
-    return [
-        {
-            "image_id": image,
-            "category_id": label + 1,
-            "bbox": [left, top, right - left, bottom - top],
-            "area": (right - left) * (bottom - top),
-            "iscrowd": 0,
-            key: value,
-        }
-        for (left, top, right, bottom), label, value in zip(
-            boxes.tolist(), labels.tolist(), values.tolist(), strict=True
-        )
-    ]
+    if not objects:
+        return np.nan
+    ranked = outcomes[np.argsort(-scores, kind="stable")]
+    hits = (ranked[ranked != NEITHER] == HIT).cumsum()
+    precision = np.append(hits / np.arange(1, len(hits) + 1), 0)  # the 0 is for recalls that are never reached
+    best = np.maximum.accumulate(precision[::-1])[::-1]
+    return float(best[np.searchsorted(hits / objects, _RECALLS)].mean())

@@ -8,7 +8,7 @@ from PIL import Image
 
 from gradet.errors import GradetError, LabelError
 from gradet.tasks.evaluate import evaluate
-from gradet.tasks.evaluation_pictures import mistakes
+from gradet.tasks.evaluate.judging import false_alarms, misses
 
 BOX = (10, 10, 40, 40)
 
@@ -37,8 +37,20 @@ def test_figures_are_those_worked_by_hand(labels):
 
 
 def test_the_worst_mistakes_come_first(labels):
-    misses, alarms = mistakes(evaluate(Rectangles(), labels))
-    assert [mistake.picture.truth.path.stem for mistake in misses + alarms] == ["unseen", "faint", "alarm"]
+    pictures = evaluate(Rectangles(), labels).pictures
+    assert [mistake.picture.truth.path.stem for mistake in misses(pictures) + false_alarms(pictures)] == [
+        "unseen",
+        "faint",
+        "alarm",
+    ]
+
+
+def test_notes_tell_of_misses_that_are_too_small_or_framed_differently(labels):
+    assert "misses" not in str(evaluate(Rectangles(), labels))
+    assert "2 of the misses are under 32 px" in str(evaluate(Rectangles(), labels, effort="fast"))
+    assert "2 of the misses are under 40 px" in str(evaluate(Rectangles(), labels, min_size=40))
+    picture(labels.with_name("unseen.png"), red=(10, 10, 40, 20))
+    assert "1 of the misses were found but framed differently" in str(evaluate(Rectangles(), labels))
 
 
 def test_the_report_is_written(labels, tmp_path, monkeypatch):

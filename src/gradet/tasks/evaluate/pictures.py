@@ -1,51 +1,26 @@
 """An evaluation's plot and contact sheet."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from gradet.boxes import overlap
 from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, atomic_write
 from gradet.images.drawing import COLOURS, draw_outline, font
-from gradet.metrics import FALSE_ALARM, HIT
-
-if TYPE_CHECKING:
-    from gradet.tasks.evaluate import Evaluation, Judged
+from gradet.tasks.evaluate.figures import ClassFigures
+from gradet.tasks.evaluate.judging import Judged, Mistake, false_alarms, misses
 
 _TILE, _GAP, _CAPTION, _HEADING, _COLUMNS = 144, 8, 32, 36, 8
 _LABEL_COLOUR, _DETECTION_COLOUR = "#00c896", "#ff6a00"
 
 
-class Mistake(NamedTuple):
-    """A labelled box with the best score that hit it (0 for none), or a false alarm with its score."""
-
-    score: float
-    picture: "Judged"
-    box: np.ndarray
-    label: int
-
-
-def mistakes(evaluation: "Evaluation") -> tuple[list[Mistake], list[Mistake]]:
-    """The misses, lowest-scored and then largest first, and the false alarms, highest-scored first."""
-    misses, alarms = [], []
-    for picture in evaluation.pictures:
-        truth, boxes, scores, labels, outcomes, rows = picture
-        best = np.full(len(truth.boxes), -1, scores.dtype)
-        best[rows[outcomes == HIT]] = scores[outcomes == HIT]
-        for row in np.flatnonzero((best < evaluation.threshold) & ~truth.ignored):
-            misses.append(Mistake(max(0, float(best[row])), picture, truth.boxes[row], truth.labels[row]))
-        for row in np.flatnonzero((outcomes == FALSE_ALARM) & (scores >= evaluation.threshold)):
-            alarms.append(Mistake(float(scores[row]), picture, boxes[row], labels[row]))
-    misses.sort(key=lambda miss: (miss.score, -np.prod(miss.box[2:] - miss.box[:2])))
-    return misses, sorted(alarms, key=lambda alarm: -alarm.score)
-
-
-def contact_sheet(evaluation: "Evaluation", count: int) -> Image.Image:
+def contact_sheet(pictures: Sequence[Judged], names: Sequence[str], threshold: float, count: int) -> Image.Image:
     """The worst mistakes in their surroundings, each with its class, score and file."""
-    groups = dict(zip(("Misses", "False alarms"), mistakes(evaluation), strict=True))
-    pitch, names = _TILE + _CAPTION + _GAP, list(evaluation.classes)
+    groups = {"Misses": misses(pictures), "False alarms": false_alarms(pictures)}
+    pitch = _TILE + _CAPTION + _GAP
     heights = [_HEADING + -(-len(group[:count]) // _COLUMNS) * pitch for group in groups.values()]
     sheet = Image.new("RGB", (_COLUMNS * (_TILE + _GAP) + _GAP, sum(heights) + _GAP), "white")
     pen = ImageDraw.Draw(sheet)
@@ -56,14 +31,14 @@ def contact_sheet(evaluation: "Evaluation", count: int) -> Image.Image:
         pen.text((_GAP, top + 10), f"{title}: {shown}", "black", font(18))
         for place, mistake in enumerate(group[:count]):
             x, y = _GAP + place % _COLUMNS * (_TILE + _GAP), top + _HEADING + place // _COLUMNS * pitch
-            sheet.paste(_tile(mistake, evaluation.threshold), (x, y))
+            sheet.paste(_tile(mistake, threshold), (x, y))
             verdict = f"{mistake.score:.2f}" if mistake.score else "not seen"
             pen.text((x, y + _TILE + 2), _fitted(f"{names[mistake.label]}, {verdict}"), "black", font(12))
             pen.text((x, y + _TILE + 16), _fitted(mistake.picture.truth.path.name), "#555555", font(12))
     return sheet
 
 
-def plot(evaluation: "Evaluation", path: StrPath) -> None:
+def plot_recall(classes: Mapping[str, ClassFigures], title: str, path: StrPath) -> None:
     """Recall against false alarms a picture, for each class, with a dot at the threshold."""
     try:
         from matplotlib.figure import Figure
@@ -71,10 +46,10 @@ def plot(evaluation: "Evaluation", path: StrPath) -> None:
         raise GradetError(needs_extra(f"the plot {path}", "report", "matplotlib")) from None
     figure = Figure(figsize=(7, 4.5), dpi=130, layout="constrained")
     axes = figure.subplots()
-    images = max(1, *(figures.images for figures in evaluation.classes.values()))
-    widest = max(1.0, *(figures.curve.false_alarms[-1] / images for figures in evaluation.classes.values()))
+    images = max(1, *(figures.images for figures in classes.values()))
+    widest = max(1.0, *(figures.curve.false_alarms[-1] / images for figures in classes.values()))
     lines, names = [], []
-    for number, (name, figures) in enumerate(evaluation.classes.items()):
+    for number, (name, figures) in enumerate(classes.items()):
         if figures.objects:
             colour, style = COLOURS[number % len(COLOURS)], ("-", "--", ":")[number // len(COLOURS) % 3]
             rates, recall = figures.curve.false_alarms / images, figures.curve.hits / figures.objects
@@ -84,7 +59,7 @@ def plot(evaluation: "Evaluation", path: StrPath) -> None:
     axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(1 / images)), linscale=0.3)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="false alarms a picture", ylabel="recall", xlim=(0, widest), ylim=(0, 1.02))
-    axes.set_title(f"{len(evaluation.pictures)} pictures; dots mark the threshold, {evaluation.threshold:.3g}")
+    axes.set_title(title)
     axes.grid(alpha=0.3)
     axes.legend(lines, names, loc="lower right")
     with atomic_write(path) as temporary:
@@ -103,7 +78,8 @@ def _tile(mistake: Mistake, threshold: float) -> Image.Image:
         tile.paste(Image.fromarray(pixels).resize(size), (round(max(-left, 0) * zoom), round(max(-top, 0) * zoom)))
     labelled, detected = picture.truth.boxes[~picture.truth.ignored], picture.boxes[picture.scores >= threshold]
     for boxes, colour in ((labelled, _LABEL_COLOUR), (detected, _DETECTION_COLOUR)):
-        for corners in boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]:
+        in_view = boxes[overlap(boxes, np.array([left, top, left + side, top + side])) > 0]
+        for corners in in_view[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]:
             draw_outline(tile, (corners - (left, top)) * zoom, colour)
     return tile
 
