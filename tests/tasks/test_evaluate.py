@@ -7,8 +7,9 @@ from fakes import Rectangles, picture
 from PIL import Image
 
 from gradet.errors import GradetError, LabelError
+from gradet.labels import LabelledImage
 from gradet.tasks.evaluate import evaluate
-from gradet.tasks.evaluate.judging import false_alarms, misses
+from gradet.tasks.evaluate.judging import confusion_matrix, false_alarms, judge, misses, wrong_classes
 
 BOX = (10, 10, 40, 40)
 
@@ -45,6 +46,41 @@ def test_the_worst_mistakes_come_first(labels):
     ]
 
 
+def test_a_wrong_class_is_told_from_a_miss_and_from_a_false_alarm(labels, tmp_path):
+    picture(tmp_path / "wrong.png", blue=BOX)
+    picture(tmp_path / "timid.png", blue=BOX, brightness=60)
+    picture(tmp_path / "beside.png", blue=(30, 10, 60, 40))
+    rows = [f"\n{name}.png,Red,10,10,40,40" for name in ("wrong", "timid", "beside")]
+    labels.write_text(labels.read_text() + "".join(rows))
+    result = evaluate(Rectangles(), labels)
+    figures = result.to_dict()
+    assert figures["confusion"] == {"classes": ["red", "blue"], "matrix": [[1, 1, 4], [0, 0, 0], [1, 1, 0]]}
+    assert [figures["mean"][name] for name in ("hits", "wrong_class", "missed", "false_alarms")] == [1, 1, 4, 3]
+    assert str(result).splitlines()[1].split()[-3:] == ["4", "1", "1"] and "red as blue (1)" in str(result)
+    groups = (kind(result.pictures) for kind in (misses, wrong_classes, false_alarms))
+    assert [sorted(mistake.picture.truth.path.stem for mistake in group) for group in groups] == [
+        ["beside", "faint", "timid", "unseen"],
+        ["wrong"],
+        ["alarm", "beside"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("detected", "exhaustive", "ignored", "expected"),
+    [
+        ([1, 0], True, False, {(0, 0): 1, (3, 1): 1}),  # the right class counts, even with the lower score
+        ([2, 1], True, False, {(0, 2): 1, (3, 1): 1}),  # an object has one wrong class at most
+        ([2, 1], False, False, {(0, 2): 1}),  # a crop can have a wrong class, but no false alarm
+        ([2, 0], True, True, {(3, 2): 1}),  # an ignored box is no object
+    ],
+)
+def test_each_object_is_counted_once(detected, exhaustive, ignored, expected):
+    boxes = np.array([BOX, BOX], float)
+    truth = LabelledImage("a", boxes[:1], np.zeros(1, int), np.array([ignored]), np.empty((1, 0, 2)), exhaustive)
+    matrix = confusion_matrix([judge(truth, boxes, np.array([0.9, 0.8]), np.array(detected), 0.5)], 3)
+    assert {place: count for place, count in np.ndenumerate(matrix) if count} == expected
+
+
 def test_notes_tell_of_misses_that_are_too_small_or_framed_differently(labels):
     assert "misses" not in str(evaluate(Rectangles(), labels))
     assert "2 of the misses are under 32 px" in str(evaluate(Rectangles(), labels, effort="fast"))
@@ -59,6 +95,7 @@ def test_the_report_is_written(labels, tmp_path, monkeypatch):
     assert json.loads((tmp_path / "report" / "figures.json").read_text())["mean"]["hits"] == 1
     assert (np.asarray(Image.open(tmp_path / "report" / "mistakes.png")) == (200, 0, 0)).all(axis=2).sum() > 1000
     assert np.asarray(Image.open(tmp_path / "report" / "recall.png")).std() > 10
+    assert np.asarray(Image.open(tmp_path / "report" / "confusion.png")).std() > 10
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     with pytest.raises(GradetError, match=r"gradet\[report\]"):
         result.plot(tmp_path / "plot.png")

@@ -13,7 +13,7 @@ from gradet.labels.entries import UNNAMED
 from gradet.tasks.batch.executors import thread_pool
 from gradet.tasks.batch.journal import progress_bar
 from gradet.tasks.evaluate.figures import ClassFigures, class_figures
-from gradet.tasks.evaluate.judging import Judged, judge
+from gradet.tasks.evaluate.judging import Judged, confusion_matrix, judge
 from gradet.tasks.evaluate.report import Evaluation
 
 __all__ = ["ClassFigures", "Evaluation", "evaluate"]
@@ -68,9 +68,10 @@ def evaluate(
         for judged in pool.map(run, truths[1:]):
             pictures.append(judged)
             advance()
-    figures = {name: class_figures(pictures, label, threshold) for label, name in enumerate(classes)}
+    confusion = confusion_matrix(pictures, len(classes))
+    figures = {name: class_figures(pictures, confusion, label, threshold) for label, name in enumerate(classes)}
     notes += _advice(pictures, min_size or detector.engine(effort).model.min_size)
-    return Evaluation(figures, threshold, pictures, notes)
+    return Evaluation(figures, threshold, confusion, pictures, notes)
 
 
 def _in_model_classes(dataset: Dataset, classes: list[str], notes: list[str]) -> list[LabelledImage]:

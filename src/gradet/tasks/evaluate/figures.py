@@ -15,7 +15,8 @@ FALSE_ALARM_RATES = (0.02, 0.1, 1.0)  # a picture
 class ClassFigures:
     """One class's figures. `ap` is at an overlap of 0.5 and `ap_coco` the mean from 0.5 to 0.95.
 
-    `hits`, `false_alarms` and what follows from them are at the evaluation's threshold.
+    Counts, recall, precision and F1 are at the evaluation's threshold. Each of the `objects` is among the `hits`,
+    found under a `wrong_class`, or `missed`. As in COCO, `false_alarms` include other objects given this class.
     """
 
     objects: int
@@ -23,6 +24,8 @@ class ClassFigures:
     ap: float
     ap_coco: float
     hits: int
+    wrong_class: int
+    missed: int
     false_alarms: int
     curve: metrics.Curve = field(repr=False)
 
@@ -48,23 +51,35 @@ class ClassFigures:
 
     def to_dict(self) -> dict[str, float]:
         """The figures by name."""
-        names = ("objects", "ap", "ap_coco", "hits", "false_alarms", "recall", "precision", "f1")
+        names = (
+            "objects",
+            "ap",
+            "ap_coco",
+            "hits",
+            "wrong_class",
+            "missed",
+            "false_alarms",
+            "recall",
+            "precision",
+            "f1",
+        )
         rates = {f"recall@{rate:g}": self.recall_at(rate) for rate in FALSE_ALARM_RATES}
         return {name: getattr(self, name) for name in names} | rates
 
 
-def class_figures(pictures: Sequence[Judged], label: int, threshold: float) -> ClassFigures:
+def class_figures(pictures: Sequence[Judged], confusion: np.ndarray, label: int, threshold: float) -> ClassFigures:
     scores = np.concatenate([picture.scores[picture.labels == label] for picture in pictures])
     outcomes = np.hstack([picture.outcomes[:, picture.labels == label] for picture in pictures])
-    objects = sum(int(((picture.truth.labels == label) & ~picture.truth.ignored).sum()) for picture in pictures)
+    objects, hits, missed = int(confusion[label].sum()), int(confusion[label, label]), int(confusion[label, -1])
     precisions = [metrics.average_precision(scores, at_overlap, objects) for at_overlap in outcomes]
-    reported = outcomes[0, scores >= threshold]
     return ClassFigures(
         objects=objects,
         images=sum(picture.truth.exhaustive for picture in pictures),
         ap=precisions[0],
         ap_coco=float(np.mean(precisions)),
-        hits=int((reported == metrics.HIT).sum()),
-        false_alarms=int((reported == metrics.FALSE_ALARM).sum()),
+        hits=hits,
+        wrong_class=objects - hits - missed,
+        missed=missed,
+        false_alarms=int((outcomes[0, scores >= threshold] == metrics.FALSE_ALARM).sum()),
         curve=metrics.curve(scores, outcomes[0]),
     )

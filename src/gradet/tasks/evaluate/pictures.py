@@ -1,7 +1,9 @@
-"""An evaluation's plot and contact sheet."""
+"""An evaluation's plots and contact sheet."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -11,40 +13,42 @@ from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, atomic_write
 from gradet.images.drawing import COLOURS, draw_outline, font
 from gradet.tasks.evaluate.figures import ClassFigures
-from gradet.tasks.evaluate.judging import Judged, Mistake, false_alarms, misses
+from gradet.tasks.evaluate.judging import Judged, Mistake, false_alarms, misses, wrong_classes
 
-_TILE, _GAP, _CAPTION, _HEADING, _COLUMNS = 144, 8, 32, 36, 8
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TILE, _GAP, _CAPTION, _HEADING, _COLUMNS = 144, 8, 44, 36, 8
 _LABEL_COLOUR, _DETECTION_COLOUR = "#00c896", "#ff6a00"
 
 
 def contact_sheet(pictures: Sequence[Judged], names: Sequence[str], threshold: float, count: int) -> Image.Image:
     """The worst mistakes in their surroundings, each with its class, score and file."""
-    groups = {"Misses": misses(pictures), "False alarms": false_alarms(pictures)}
+    groups = {"Misses": misses(pictures)}
+    if len(names) > 1:
+        groups["Wrong classes"] = wrong_classes(pictures)
+    groups["False alarms"] = false_alarms(pictures)
     pitch = _TILE + _CAPTION + _GAP
     heights = [_HEADING + -(-len(group[:count]) // _COLUMNS) * pitch for group in groups.values()]
     sheet = Image.new("RGB", (_COLUMNS * (_TILE + _GAP) + _GAP, sum(heights) + _GAP), "white")
     pen = ImageDraw.Draw(sheet)
     pen.text((sheet.width - 170, 14), "labelled", _LABEL_COLOUR, font(15))
     pen.text((sheet.width - 90, 14), "detected", _DETECTION_COLOUR, font(15))
-    for top, (title, group) in zip((0, heights[0]), groups.items(), strict=True):
+    for top, (title, group) in zip(accumulate([0, *heights[:-1]]), groups.items(), strict=True):
         shown = f"the worst {count} of {len(group)}" if len(group) > count else len(group) or "none"
         pen.text((_GAP, top + 10), f"{title}: {shown}", "black", font(18))
         for place, mistake in enumerate(group[:count]):
             x, y = _GAP + place % _COLUMNS * (_TILE + _GAP), top + _HEADING + place // _COLUMNS * pitch
             sheet.paste(_tile(mistake, threshold), (x, y))
-            verdict = f"{mistake.score:.2f}" if mistake.score else "not seen"
-            pen.text((x, y + _TILE + 2), _fitted(f"{names[mistake.label]}, {verdict}"), "black", font(12))
-            pen.text((x, y + _TILE + 16), _fitted(mistake.picture.truth.path.name), "#555555", font(12))
+            for line, text in enumerate(_caption(mistake, names)):
+                pen.text((x, y + _TILE + 2 + 14 * line), _fitted(text), "black", font(12))
+            pen.text((x, y + _TILE + 16 + 14 * line), _fitted(mistake.picture.truth.path.name), "#555555", font(12))
     return sheet
 
 
 def plot_recall(classes: Mapping[str, ClassFigures], title: str, path: StrPath) -> None:
     """Recall against false alarms a picture, for each class, with a dot at the threshold."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise GradetError(needs_extra(f"the plot {path}", "report", "matplotlib")) from None
-    figure = Figure(figsize=(7, 4.5), dpi=130, layout="constrained")
+    figure = _figure(7, 4.5, path)
     axes = figure.subplots()
     images = max(1, *(figures.images for figures in classes.values()))
     widest = max(1.0, *(figures.curve.false_alarms[-1] / images for figures in classes.values()))
@@ -62,6 +66,41 @@ def plot_recall(classes: Mapping[str, ClassFigures], title: str, path: StrPath) 
     axes.set_title(title)
     axes.grid(alpha=0.3)
     axes.legend(lines, names, loc="lower right")
+    _save(figure, path)
+
+
+def plot_confusion(matrix: np.ndarray, names: Sequence[str], title: str, path: StrPath) -> None:
+    """Each count, shaded by its share of its class: blue where the class is right, and red elsewhere."""
+    cell = min(0.6, 20 / len(matrix))  # inches
+    figure = _figure(cell * len(matrix) + 3, cell * len(matrix) + 2, path)
+    axes, points, last = figure.subplots(), min(10, 25 * cell), len(names)
+    shares = matrix / matrix.sum(axis=1, keepdims=True).clip(1)
+    shares[last] = matrix[last] / matrix.sum(axis=0).clip(1)  # the background has no number of objects
+    shades = np.sqrt(shares)  # so that a rare mistake still shows
+    axes.imshow(np.where(np.eye(len(matrix)), shades, -shades), cmap="RdBu", vmin=-1.3, vmax=1.3)
+    for row, column in np.argwhere(matrix):
+        colour = "white" if shades[row, column] > 0.75 else "black"
+        axes.text(column, row, str(matrix[row, column]), ha="center", va="center", color=colour, size=points)
+    names = [name if len(name) <= 24 else f"{name[:10]}...{name[-11:]}" for name in names]
+    style: dict[str, Any] = {"size": points, "parse_math": False}
+    axes.set_xticks(range(last + 1), [*names, "(missed)"], rotation=45, ha="right", rotation_mode="anchor", **style)
+    axes.set_yticks(range(last + 1), [*names, "(background)"], **style)
+    axes.axhline(last - 0.5, color="grey", linewidth=0.8)
+    axes.axvline(last - 0.5, color="grey", linewidth=0.8)
+    axes.set(xlabel="detected as", ylabel="labelled as")
+    figure.suptitle(title, size=11)
+    _save(figure, path)
+
+
+def _figure(width: float, height: float, path: StrPath) -> "Figure":
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise GradetError(needs_extra(f"the plot {path}", "report", "matplotlib")) from None
+    return Figure(figsize=(width, height), dpi=130, layout="constrained")
+
+
+def _save(figure: "Figure", path: StrPath) -> None:
     with atomic_write(path) as temporary:
         figure.savefig(temporary, format=Path(path).suffix[1:] or "png")
 
@@ -82,6 +121,13 @@ def _tile(mistake: Mistake, threshold: float) -> Image.Image:
         for corners in in_view[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]:
             draw_outline(tile, (corners - (left, top)) * zoom, colour)
     return tile
+
+
+def _caption(mistake: Mistake, names: Sequence[str]) -> list[str]:
+    score = f"{mistake.score:.2f}" if mistake.score else "not seen"
+    if mistake.taken_for is None:
+        return [f"{names[mistake.label]}, {score}"]
+    return [names[mistake.label], f"as {names[mistake.taken_for]}, {score}"]
 
 
 def _fitted(text: str) -> str:
