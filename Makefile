@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs check-docs
 
 demo: .venv/installed
 	mkdir -p demo
@@ -18,7 +18,13 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
 
+docs: .venv/installed
+	$(BIN)/python docs/api.py > docs/api.md
+
+check-docs: .venv/installed
+	@$(BIN)/python docs/api.py | diff -u docs/api.md - || { echo "docs/api.md is out of date; run: make docs"; exit 1; }
+
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[dev,docs]"
 	touch $@

@@ -28,15 +28,16 @@ class Detection(NamedTuple):
 
 
 class Detections:
-    """Parallel arrays with a row for each object, in the pixels of the upright picture.
+    """Parallel arrays with a row for each object, best first, in the pixels of the upright picture.
 
     Attributes:
-        xyxy: (N, 4) float32 left, top, right and bottom. For a tilted object this is its own box, before the box
-            is turned by `angles` about its centre.
+        xyxy: (N, 4) float32 left, top, right and bottom, cut to the picture. From a search with `rotation` it is not
+            cut, and is the object's own box, before that is rotated by `angles` about its centre.
         scores: (N,) float32, from 0 to 1.
         labels: (N,) class names.
-        keypoints: (N, K, 2) float32 x and y, where they lie in the picture. K is 0 for a model without keypoints.
-        angles: (N,) float32 degrees anticlockwise.
+        keypoints: (N, K, 2) float32 x and y, where they lie in the picture, in the order of `Detector.keypoint_names`.
+            K is 0 for a model without keypoints.
+        angles: (N,) float32 degrees anticlockwise. They are all 0 without `rotation`.
 
     A slice, mask or list of indices gives `Detections`; an integer, or iteration, gives a `Detection`.
     """
@@ -67,7 +68,7 @@ class Detections:
 
     @property
     def corners(self) -> np.ndarray:
-        """(N, 4, 2) corners of the turned boxes: each object's top left, top right, bottom right and bottom left."""
+        """(N, 4, 2) corners of the rotated boxes: each object's top left, top right, bottom right and bottom left."""
         corners = self.xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
         if not self.angles.any():
             return corners
@@ -77,7 +78,7 @@ class Detections:
 
     @property
     def bounds(self) -> np.ndarray:
-        """(N, 4) left, top, right and bottom of the upright rectangles that enclose the turned boxes."""
+        """(N, 4) left, top, right and bottom of the upright rectangles that enclose the rotated boxes."""
         corners = self.corners
         return np.hstack([corners.min(axis=1), corners.max(axis=1)])
 

@@ -53,10 +53,12 @@ class Detector:
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The names of what it finds."""
         return self.model.classes
 
     @property
     def keypoint_names(self) -> tuple[str, ...]:
+        """The names of each detection's keypoints, in their order."""
         return self.model.keypoint_names
 
     @property
@@ -70,6 +72,7 @@ class Detector:
         return self.model.report
 
     def save(self, path: StrPath) -> None:
+        """Write a model file, which `load` opens. If that fails, what was there is left."""
         write_model(self.model, path)
 
     def detect(

@@ -12,6 +12,8 @@ Node = TypeVar("Node", bound=Hashable)
 
 
 class Region(NamedTuple):
+    """A rectangle of a template, by its top left corner and size."""
+
     x: int
     y: int
     width: int

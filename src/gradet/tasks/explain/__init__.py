@@ -16,7 +16,9 @@ from gradet.files import StrPath, atomic_write
 from gradet.images import ImageSource, read_image
 from gradet.learn.data.clutter import clutter
 from gradet.tasks.explain import figures
-from gradet.tasks.explain.verdict import Trace, Verdict
+from gradet.tasks.explain.verdict import Step, Trace, Verdict
+
+__all__ = ["Explanation", "Step", "Verdict", "explain"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Explanation:
     verdict: Verdict | None
 
     def save(self, path: StrPath) -> None:
+        """Write the page as an HTML file."""
         with atomic_write(path) as temporary:
             temporary.write_text(self.html, "utf-8", "replace")  # a file's name need not be valid text
 

@@ -26,6 +26,7 @@ class Step(NamedTuple):
 
     @property
     def passed(self) -> bool:
+        """Whether `value` reached `needed`."""
         return self.value is not None and self.value >= self.needed
 
 
