@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gradet.boxes import areas, cxcywh_to_xyxy, intersecting, xyxy_to_cxcywh
 from gradet.detections import Detections
 from gradet.detector import Detector
 from gradet.model.effort import stricter
@@ -54,15 +55,16 @@ class HighRecallSearch:
     def _likely(self, found: Detections, rarity: float, most: float) -> Detections:
         if self.threshold is not None:
             return found
-        odds = rarity * _LEAST_ODDS * (found.xywh[:, 2:].prod(1) / self.detector.model.min_size**2).clip(1)
+        odds = rarity * _LEAST_ODDS * (areas(found.xyxy) / self.detector.model.min_size**2).clip(1)
         return found[found.scores >= np.minimum(odds / (1 + odds), most * self.detector.threshold)]
 
 
 def _distinct(found: Detections) -> Detections:
     """Drop each detection that a better one all but contains."""
-    centres, sizes = found.corners.mean(1), np.sqrt(found.xywh[:, 2:].prod(1))
-    kept: list[int] = []
-    for row in range(len(found)):
-        if not (np.linalg.norm(centres[kept] - centres[row], axis=1) + sizes[row] / 2 < 0.75 * sizes[kept]).any():
-            kept.append(row)
+    centres, sizes = xyxy_to_cxcywh(found.xyxy)[:, :2], np.sqrt(areas(found.xyxy))
+    rows, better = intersecting(found.xyxy, cxcywh_to_xyxy(np.column_stack([centres, 1.5 * sizes, 1.5 * sizes])))
+    inside = np.linalg.norm(centres[better] - centres[rows], axis=1) + sizes[rows] / 2 < 0.75 * sizes[better]
+    kept = np.ones(len(found), bool)
+    for row, other in sorted(np.column_stack([rows, better])[inside & (better < rows)].tolist()):
+        kept[row] &= not kept[other]
     return found[kept]

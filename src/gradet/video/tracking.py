@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradet.boxes import areas, intersecting, xyxy_to_cxcywh
 from gradet.detections import Detection, Detections
 
 _REACH = 1.0  # how far an object may be from where it is expected, in its own sizes
@@ -47,7 +48,7 @@ class _Sighting(NamedTuple):
 
     @property
     def centre(self) -> np.ndarray:
-        return (self.found.xyxy[:2] + self.found.xyxy[2:]) / 2
+        return xyxy_to_cxcywh(self.found.xyxy)[:2]
 
 
 @dataclass
@@ -105,16 +106,20 @@ def _match(tracks: list[_Track], found: Detections, time: float) -> dict[int, _T
     if not tracks or not len(found):
         return {}
     before = np.array([each.last.found.xyxy for each in tracks])
-    waits = np.array([[time - each.last.time] for each in tracks])
-    sizes, new_sizes = (np.sqrt((box[:, 2:] - box[:, :2]).prod(1).clip(1)) for box in (before, found.xyxy))
-    steps = (found.xyxy[:, :2] + found.xyxy[:, 2:] - (before[:, :2] + before[:, 2:])[:, None]) / 2
-    expected = np.array([each.velocity for each in tracks]) * waits
-    moving, still = (np.linalg.norm(step, axis=2) / sizes[:, None] for step in (steps - expected[:, None], steps))
-    growth = np.abs(np.log(new_sizes / sizes[:, None]))
-    possible = (np.minimum(moving, still) < _REACH + _WANDER * np.minimum(waits, 1)) & (growth < np.log(_GROWTH))
-    possible &= np.array([[each.last.found.label] for each in tracks]) == found.labels
-    pairs, owners, taken = np.argwhere(possible), {}, set()
-    for index, row in pairs[np.argsort((moving + growth + waits)[possible], kind="stable")].tolist():
+    waits = np.array([time - each.last.time for each in tracks])
+    sizes, new_sizes = (np.sqrt(areas(xyxy).clip(1)) for xyxy in (before, found.xyxy))
+    centres, new_centres = (xyxy_to_cxcywh(xyxy)[:, :2] for xyxy in (before, found.xyxy))
+    expected = centres + np.array([each.velocity for each in tracks]) * waits[:, None]
+    reach = sizes * (_REACH + _WANDER * np.minimum(waits, 1))
+    ranges = np.hstack([np.minimum(centres, expected) - reach[:, None], np.maximum(centres, expected) + reach[:, None]])
+    rows, near = intersecting(np.hstack([new_centres - 0.5, new_centres + 0.5]), ranges)
+    moving, still = (np.linalg.norm(new_centres[rows] - places[near], axis=1) for places in (expected, centres))
+    growth = np.abs(np.log(new_sizes[rows] / sizes[near]))
+    possible = (np.minimum(moving, still) < reach[near]) & (growth < np.log(_GROWTH))
+    possible &= np.array([each.last.found.label for each in tracks])[near] == found.labels[rows]
+    order = np.lexsort([rows, near, moving / sizes[near] + growth + waits[near]])
+    owners, taken = {}, set()
+    for index, row in np.column_stack([near, rows])[order[possible[order]]].tolist():
         if index not in taken and row not in owners:
             owners[row] = tracks[index]
             taken.add(index)
@@ -134,13 +139,13 @@ def _advance(track: _Track, now: _Sighting, pending: deque[_Pending]) -> None:
 
 
 def _between(a: Detection, b: Detection, share: float) -> Detection:
-    turn = (b.angle - a.angle + 180) % 360 - 180
+    change = (b.angle - a.angle + 180) % 360 - 180
     return Detection(
         a.xyxy + (b.xyxy - a.xyxy) * share,
         min(a.score, b.score),
         a.label,
         a.keypoints + (b.keypoints - a.keypoints) * share,
-        (a.angle + turn * share + 180) % 360 - 180,
+        (a.angle + change * share + 180) % 360 - 180,
     )
 
 
