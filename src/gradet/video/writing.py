@@ -1,9 +1,12 @@
 """Copying a video with its frames changed. Sound, timing, orientation and colour stay; nothing else is carried over."""
 
 import re
+import struct
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -12,58 +15,48 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from gradet.errors import ImageError
 from gradet.files import StrPath, atomic_write
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
-from gradet.video.reading import Frame, Video
+from gradet.video.reading import COLOUR_TAGS, Frame, Video
+from gradet.video.showing import blacks, is_deep, samples
+from gradet.video.sound import add_tracks
 
 # No B-frames: MP4 takes its length from the order of decoding, which is then wrong at a variable frame rate.
+# No `a53cc`: closed captions ride on the frames.
 _ENCODERS = {
-    "libx264": {"crf": "18", "preset": "veryfast", "bf": "0"},
-    "libx265": {"crf": "20", "preset": "superfast", "x265-params": "log-level=none:bframes=0"},
+    "libx264": {"crf": "18", "preset": "veryfast", "bf": "0", "a53cc": "0"},
+    "libx265": {"crf": "20", "preset": "superfast", "x265-params": "log-level=none:bframes=0", "a53cc": "0"},
     "libvpx-vp9": {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6"},
 }
+_HDR_PARAMETERS = {"libx264": ("mastering-display", "cll"), "libx265": ("master-display", "max-cll")}
 _PLANAR = re.compile(r"yuvj?4(20|22|44)p(10le)?")
-_COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
-_RGB, _BT601 = 0, 6  # FFmpeg's numbers for colour spaces
+_DATES = ("creation_time", "com.apple.quicktime.creationdate", "modification_date")  # the last is MXF's only one
+_BT601 = 6  # FFmpeg's number for the colour matrix
 
 
 def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
     """Yield each frame as planar YUV to be changed in place, and then encode it. The file appears only when whole."""
+    if video.hidden.passages:
+        raise ImageError(f"{video.name} has ordered chapters, which can hide passages; export it as it plays first")
     with _output(path, video.name) as output:
-        # Phones add a track of spatial sound in a private format to the usual one.
-        tracks = [track for track in video.container.streams.audio if track.codec_context]
-        sound = {track.index: _copy_track(video, track, output) for track in tracks or video.container.streams.audio}
-        if date := video.container.metadata.get("creation_time"):
-            output.metadata["creation_time"] = date
-        stream, waiting, reformatter = None, [], VideoReformatter()
-        durations: dict[int | None, int] = {}
-
-        def encode(stream: av.VideoStream, frame: av.VideoFrame | None) -> None:
-            for packet in stream.encode(frame):
-                packet.duration = durations.pop(packet.pts, 0)  # or the last frame would be cut off
-                output.mux(packet)
-
+        sound, picture, waiting = add_tracks(video, output), None, list[av.Packet]()
+        output.metadata.update(_dates(video))
         for part in video.parts():
             if isinstance(part, Frame):
-                stream = stream or _add_picture(video, part.stored, output)
-                frame = _writable(part.stored, stream, reformatter)
+                picture = picture or _Picture(video, part.stored, output)
+                frame = picture.writable(part.stored)
                 yield Frame(part.time, frame)
-                durations[frame.pts] = frame.duration or round(1 / video.rate / video.time_base)
-                encode(stream, frame)
+                waiting += picture.packets(frame)
             elif part.stream.index in sound:
-                part.stream = sound[part.stream.index]
-                waiting.append(part)
-            if stream:  # the header, which the first packet writes, needs the first frame
+                waiting += sound[part.stream.index].packets(part)
+            if picture:  # the header, which the first packet writes, needs the first frame
                 output.mux(waiting)
                 waiting.clear()
-        assert stream
-        encode(stream, None)
+        assert picture
+        output.mux([packet for track in (picture, *sound.values()) for packet in track.packets(None)])
 
 
 def planes(video: Video, frame: Frame) -> Iterator[tuple[np.ndarray, int]]:
     """Upright, writable views of a rewritten frame's Y, U and V, each with its value for black."""
-    deep = frame.stored.format.components[0].bits > 8
-    dark = 0 if frame.stored.color_range == ColorRange.JPEG else 16
-    for plane, black in zip(frame.stored.planes, (dark, 128, 128), strict=True):
-        yield video.upright(_samples(plane, "<u2" if deep else "u1")), black << 2 * deep
+    return zip(map(video.upright, samples(frame.stored)), blacks(frame.stored), strict=True)
 
 
 def paint(video: Video, frame: Frame, pixels: np.ndarray) -> None:
@@ -71,18 +64,13 @@ def paint(video: Video, frame: Frame, pixels: np.ndarray) -> None:
     target, drawn = frame.stored, av.VideoFrame.from_ndarray(pixels, "rgb24")
     drawn.colorspace = target.colorspace
     # The planes are turned by their views, so here only the sampling of colour has to change.
-    full = "yuv444p10le" if target.format.components[0].bits > 8 else "yuv444p"
+    full = "yuv444p10le" if is_deep(target) else "yuv444p"
     drawn = drawn.reformat(format=full, dst_color_range=target.color_range or ColorRange.MPEG, threads=1)
-    for (plane, _), source in zip(planes(video, frame), drawn.planes, strict=True):
-        values = _samples(source, plane.dtype.str)
+    for (plane, _), values in zip(planes(video, frame), samples(drawn), strict=True):
         if values.shape != plane.shape:
             rows, columns = (np.arange(n) * m // n for n, m in zip(plane.shape, values.shape, strict=True))
             values = values[rows][:, columns]
         plane[:] = values
-
-
-def _samples(plane: av.video.plane.VideoPlane, dtype: str) -> np.ndarray:
-    return np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
 
 
 @contextmanager
@@ -95,47 +83,84 @@ def _output(path: StrPath, name: str) -> Iterator[av.container.OutputContainer]:
         raise ImageError(f"{name} cannot be written as {path} ({error}); export it as H.264 in MP4 first") from error
 
 
-def _copy_track(video: Video, track: av.AudioStream, output: av.container.OutputContainer) -> av.AudioStream:
-    try:
-        copy = output.add_stream_from_template(track)
-    except ValueError as error:
-        raise ImageError(f"{video.name}: its sound cannot be copied ({error}); convert the file to MKV") from None
-    if language := track.metadata.get("language"):
-        copy.metadata["language"] = language
-    return copy
+def _dates(video: Video) -> dict[str, str]:
+    tags = {key.lower(): value for key, value in (video.stream.metadata | video.container.metadata).items()}
+    dates = {"creation_time": next((tags[key] for key in _DATES if key in tags), ""), "date": tags.get("date", "")}
+    return {key: value.partition(";")[0] for key, value in dates.items() if value}  # FFmpeg joins repeats with ";"
 
 
-def _add_picture(video: Video, first: av.VideoFrame, output: av.container.OutputContainer) -> av.VideoStream:
-    deep, layout = first.format.components[0].bits > 8, first.format.name
-    odd = first.width % 2 or first.height % 2  # which H.264 cannot hold with halved colour
-    if odd or not _PLANAR.fullmatch(layout):
-        layout = f"yuv{444 if odd else 420}p{'10le' * deep}"
-    # Few players decode 10-bit H.264.
-    hevc = deep and video.stream.codec_context.name != "h264"
-    codec = "libvpx-vp9" if output.format.name == "webm" else "libx265" if hevc else "libx264"
-    stream = output.add_stream(codec, video.rate, dict(_ENCODERS[codec]), time_base=video.time_base)
-    assert isinstance(stream, av.VideoStream)
-    stream.width, stream.height, stream.pix_fmt = first.width, first.height, layout
-    stream.thread_type, stream.thread_count = "AUTO", video.threads
-    for tag in _COLOUR_TAGS:
-        setattr(stream.codec_context, tag, getattr(first, tag))
-    if first.colorspace == _RGB or first.format.is_rgb or first.format.has_palette:
-        stream.colorspace, stream.color_range = _BT601, ColorRange.MPEG
-    if codec == "libx265" and output.format.name != "matroska":
-        stream.codec_context.codec_tag = "hvc1"  # Apple's players accept no other
-    if video.stream.sample_aspect_ratio:
-        stream.codec_context.sample_aspect_ratio = video.stream.sample_aspect_ratio
-    stream.set_display_matrix(video.matrix)
-    return stream
+class _Picture:
+    """The copy's video track, set up from the first frame."""
+
+    def __init__(self, video: Video, first: av.VideoFrame, output: av.container.OutputContainer) -> None:
+        self.step, self.durations, self.reformatter = video.step, dict[int | None, int](), VideoReformatter()
+        deep, webm, original = is_deep(first), output.format.name == "webm", video.stream.codec_context.name
+        # Few players decode 10-bit H.264.
+        codec = "libvpx-vp9" if webm else "libx265" if deep and original != "h264" else "libx264"
+        options, hdr = dict(_ENCODERS[codec]), _hdr_metadata(first)
+        width, aspect = first.width, video.stream.sample_aspect_ratio or Fraction(1)
+        if webm:  # only the container could state the pixels' shape, and PyAV does not let it
+            width, aspect = round(width * aspect), Fraction(1)
+        elif any(hdr):
+            key = f"{codec.removeprefix('lib')}-params"
+            parameters = [f"{name}={value}" for name, value in zip(_HDR_PARAMETERS[codec], hdr, strict=True) if value]
+            options[key] = ":".join(filter(None, [options.get(key), *parameters]))
+        if webm and any(hdr) and original == "vp9" and width == first.width and not any(video.crop):
+            # VP9's HDR metadata is in the track's header, and a template is the only way to put it there.
+            self.stream = output.add_stream_from_template(video.stream, opaque=True)
+            encoder = cast(av.VideoCodecContext, av.CodecContext.create(codec, "w"))
+            encoder.options, encoder.framerate, encoder.time_base = options, video.rate, video.time_base
+        else:
+            self.stream = cast(av.VideoStream, output.add_stream(codec, video.rate, options, time_base=video.time_base))
+            encoder = self.stream.codec_context
+        layout = first.format.name.replace("yuvj", "yuv") if webm else first.format.name
+        odd = width % 2 or first.height % 2  # which H.264 cannot hold with halved colour
+        if odd or not _PLANAR.fullmatch(layout):
+            layout = f"yuv{444 if odd else 420}p{'10le' * deep}"
+        encoder.width, encoder.height, encoder.pix_fmt = width, first.height, layout
+        encoder.sample_aspect_ratio = aspect
+        encoder.thread_type, encoder.thread_count = av.codec.context.ThreadType.AUTO, video.threads
+        for tag in COLOUR_TAGS:
+            setattr(encoder, tag, getattr(first, tag))
+        if first.format.is_rgb or first.format.has_palette:
+            encoder.colorspace, encoder.color_range = _BT601, ColorRange.MPEG
+        if codec == "libx265" and output.format.name != "matroska":
+            encoder.codec_tag = "hvc1"  # Apple's players accept no other
+        self.stream.set_display_matrix(video.matrix)
+        self.encoder = encoder
+
+    def writable(self, frame: av.VideoFrame) -> av.VideoFrame:
+        """The frame in the track's size and layout, with samples of its own."""
+        encoder = self.encoder
+        if (frame.width, frame.height, frame.format.name) != (encoder.width, encoder.height, encoder.pix_fmt):
+            space = Colorspace.ITU601 if encoder.colorspace == _BT601 else None
+            size = encoder.width, encoder.height
+            frame = self.reformatter.reformat(
+                frame, *size, encoder.pix_fmt, dst_colorspace=space, dst_color_range=encoder.color_range, threads=1
+            )
+        frame.make_writable()  # the decoder predicts later frames from this one
+        frame.pict_type = av.video.frame.PictureType.NONE
+        return frame
+
+    def packets(self, frame: av.VideoFrame | None) -> Iterator[av.Packet]:
+        """The packets that are ready after this frame. None ends the track."""
+        if frame:
+            self.durations[frame.pts] = frame.duration or self.step
+        for packet in self.encoder.encode(frame):
+            packet.stream = self.stream
+            packet.duration = self.durations.pop(packet.pts, 0)  # or the last frame would be cut off
+            yield packet
 
 
-def _writable(frame: av.VideoFrame, stream: av.VideoStream, reformatter: VideoReformatter) -> av.VideoFrame:
-    if (frame.width, frame.height, frame.format.name) != (stream.width, stream.height, stream.pix_fmt):
-        space = Colorspace.ITU601 if stream.colorspace == _BT601 else None
-        size = stream.width, stream.height
-        frame = reformatter.reformat(
-            frame, *size, stream.pix_fmt, dst_colorspace=space, dst_color_range=stream.color_range, threads=1
-        )
-    frame.make_writable()  # the decoder predicts later frames from this one
-    frame.pict_type = av.video.frame.PictureType.NONE
-    return frame
+def _hdr_metadata(frame: av.VideoFrame) -> tuple[str, str]:
+    """The mastering display and the light levels, each in the notation of x264 and x265, or empty."""
+    display = levels = ""
+    if data := frame.side_data.get("MASTERING_DISPLAY_METADATA"):
+        *rationals, has_primaries, has_luminance = struct.unpack_from("22i", bytes(data))
+        if has_primaries and has_luminance:
+            *xy, darkest, brightest = np.divide(rationals[::2], rationals[1::2]).tolist()
+            red, green, blue, white = (f"({x:.0f},{y:.0f})" for x, y in np.reshape(xy, (4, 2)) * 50_000)
+            display = f"G{green}B{blue}R{red}WP{white}L({brightest * 10_000:.0f},{darkest * 10_000:.0f})"
+    if data := frame.side_data.get("CONTENT_LIGHT_LEVEL"):
+        levels = "{},{}".format(*struct.unpack_from("2I", bytes(data)))
+    return display, levels
