@@ -1,5 +1,6 @@
 """Files, bytes, PIL images and arrays as upright 8-bit pixels."""
 
+import inspect
 import io
 import os
 import sys
@@ -8,17 +9,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, PngImagePlugin
 
 from gradet.errors import ImageError, needs_extra
 from gradet.files import StrPath
 from gradet.images.arrays import strips, to_pixels
 from gradet.images.finding import is_video_name
 
-ImageSource = StrPath | bytes | Image.Image | np.ndarray
+ImageSource = StrPath | bytes | BinaryIO | Image.Image | np.ndarray
 
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 
@@ -27,6 +28,9 @@ _ORIENTATION_TAG = 0x0112
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _warnings_lock = threading.Lock()
+
+# An editor's history can outgrow Pillow's limit for one chunk. Its limit for all of a file's text still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 def read_image(source: ImageSource, name: str | None = None) -> np.ndarray:
@@ -48,8 +52,14 @@ def read_image(source: ImageSource, name: str | None = None) -> np.ndarray:
         with open_image(source, name) as image:
             return _decode(image, source, name or _name(source))
     if not hasattr(source, "__array__"):
+        if hasattr(source, "read"):
+            names = (name, getattr(source, "filename", None), getattr(source, "name", None), "the open file")
+            name = next(each for each in names if each and isinstance(each, str))
+            return read_image(_contents(source, name), name)
         hint = " (cv2.imread returns None for a file that it cannot read)" if source is None else ""
-        raise ImageError(f"a picture is a path, bytes, a PIL image or an array, not {type(source).__name__}{hint}")
+        raise ImageError(
+            f"a picture is a path, bytes, an open file, a PIL image or an array, not {type(source).__name__}{hint}"
+        )
     array, name = np.asarray(source), name or "the array"
     if array.ndim in (2, 3):
         _check_size(array.shape[1::-1], name)
@@ -110,6 +120,20 @@ def _name(source: object) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the image data"
 
 
+def _contents(file: Any, name: str) -> bytes:
+    """All of an open file, even if its owner has read some, and without moving it."""
+    if isinstance(file, io.TextIOBase) or inspect.iscoroutinefunction(file.read) or getattr(file, "closed", False):
+        raise ImageError(f"{name} is closed, or is open for text or asynchronous reading; pass its bytes")
+    with _explained(name):
+        if not (hasattr(file, "seekable") and file.seekable()):
+            return bytes(file.read())
+        position = file.tell()
+        file.seek(0)
+        data = bytes(file.read())
+        file.seek(position)
+        return data
+
+
 def _check_size(size: tuple[int, ...], name: str) -> None:
     if size[0] * size[1] > MAX_PIXELS:
         raise _too_large(name)
@@ -157,8 +181,10 @@ def _encoded(image: Image.Image) -> bytes | None:
 def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np.ndarray:
     deep = bool(source) and byte_decoders(image) is not None
     pixels = _upright_array(image)
-    if deep and source and pixels[..., :3].max() < 128:
-        pixels = _all_16_bits(source)
+    if deep and source and lies_in_low_bits(pixels):
+        pixels = all_16_bits(source)
+    elif image.mode == "I;16" and "transparency" in image.info:
+        pixels = with_key(pixels, image.info["transparency"])
     return to_pixels(pixels, name)
 
 
@@ -208,18 +234,29 @@ def byte_decoders(image: Image.Image) -> tuple[list, list] | None:
     return (high, low) if high else None
 
 
-def _all_16_bits(source: StrPath | bytes) -> np.ndarray:
+def lies_in_low_bits(high_bytes: np.ndarray) -> bool:
+    """Whether 16-bit colour leaves its top bit unused, so that its high bytes alone give too dark a picture."""
+    return bool(high_bytes[..., :3].max() < 128)
+
+
+def all_16_bits(source: StrPath | bytes, page: int = 0, name: str | None = None) -> np.ndarray:
     """Decode twice, the second time with the byte order swapped, since 10-bit data has two bits in its high byte."""
     halves = []
     for half in range(2):
-        with open_image(source) as image:
+        with open_image(source, name) as image:
+            image.seek(page)
             decoders = byte_decoders(image)
             assert decoders is not None
-            image.tile = decoders[half]
+            image.tile, keyed = decoders[half], image.info.pop("transparency", None)
             halves.append(_upright_array(image))
     if decoders and decoders[1][0].args == "RGBA":  # grey with alpha, whose four bytes came as four channels
         return halves[1].view(">u2")
     pixels = halves[0].astype(np.uint16)
     pixels <<= 8
     pixels |= halves[1]
-    return pixels
+    return pixels if keyed is None else with_key(pixels, keyed)
+
+
+def with_key(pixels: np.ndarray, transparent: int | tuple[int, ...]) -> np.ndarray:
+    """16-bit pixels with an alpha in place of their one transparent colour."""
+    return np.dstack([pixels, (np.atleast_3d(pixels) != transparent).any(axis=2) * np.uint16(65535)])
