@@ -143,7 +143,7 @@ def test_a_face_under_transparency_is_covered(faces, frames, tmp_path):
 def test_a_video_keeps_its_sound_timing_and_colour_and_loses_its_faces_and_place(name, faces, frames, tmp_path):
     kind, target = clips.KINDS[name], tmp_path / "out" / viewable_name(name)
     source = clips.write(tmp_path / name, frames, **kind)
-    assert gradet.blur_file(faces, source, target, min_size=24).found == 1
+    assert gradet.blur_file(faces, source, target).found == 1
     (times, before), (new_times, after) = clips.shown(source), clips.shown(target)
     assert new_times == pytest.approx(times, abs=0.002)
     assert all(hidden(pixels, 4 * number) for number, pixels in enumerate(after))

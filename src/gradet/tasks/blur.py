@@ -182,7 +182,7 @@ class Blur:
             corners, counts = [self.corners(each.detections, each.unseen) for each in results], self._count(results)
         else:
             corners = [self.corners(each) for each in found]
-            counts = self._split(np.concatenate([each.scores for each in found]))
+            counts = self._split(np.concatenate([self.search.certainty(each) for each in found]))
         for page, boxes in zip(pages, corners, strict=True):
             for channel, black in enumerate(page.blacks):
                 cover(page.values[..., channel], boxes, self.style, black)
@@ -216,7 +216,7 @@ class Blur:
     def _count(self, results: Iterable[FrameResult]) -> tuple[int, int]:
         best: dict[int, float] = {}
         for result in results:
-            for number, score in zip(result.tracks.tolist(), result.detections.scores.tolist(), strict=True):
+            for number, score in zip(result.tracks.tolist(), self.search.certainty(result.detections), strict=True):
                 best[number] = max(score, best.get(number, 0))
         return self._split(np.array(list(best.values())))
 

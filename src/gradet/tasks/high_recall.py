@@ -52,6 +52,14 @@ class HighRecallSearch:
         rows = sorted((row for part in parts for row in part), key=lambda row: -row.score)
         return _distinct(Detections(*zip(*rows, strict=True))) if rows else parts[0]
 
+    def certainty(self, found: Detections) -> np.ndarray:
+        """(N,) scores to set against the model's threshold.
+
+        Under the model's usual size there are more places to see an object wrongly, so the odds shrink with the area.
+        """
+        odds_for = found.scores * (areas(found.xyxy) / self.detector.model.min_size**2).clip(1e-6, 1)
+        return odds_for / (odds_for + 1 - found.scores)
+
     def _likely(self, found: Detections, rarity: float, most: float) -> Detections:
         if self.threshold is not None:
             return found
