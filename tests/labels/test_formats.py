@@ -171,7 +171,8 @@ def test_unusable_boxes_are_named_and_skipped(tmp_path):
     dataset = read_labels(
         lay_out(tmp_path, {"a.csv": "file,xmin,ymin,xmax,ymax\n" + "".join(f"b.png,{r}\n" for r in rows)})
     )
-    assert dataset.images[0].boxes.tolist() == [[-5, 0, 20, 20]]
+    (image,) = dataset.images
+    assert image.boxes[~image.ignored].tolist() == [[-5, 0, 20, 20]]
     for message, cause in zip(
         dataset.skipped, ["2 pixels", "outside", "negative", "not a number", "mostly"], strict=True
     ):
@@ -226,8 +227,8 @@ def test_faults_are_named_and_never_pass_for_crops(files, message, tmp_path):
             read_labels(source)
 
 
-def test_a_folder_with_a_training_and_a_test_set_is_not_read_as_one(tmp_path):
-    lay_out(tmp_path, {"train.json": COCO, "test.json": COCO})
+def test_a_folder_with_several_sets_is_not_read_as_one(tmp_path):
+    lay_out(tmp_path, {"all.json": COCO, "test.json": COCO})
     with pytest.raises(LabelError, match="several sets"):
         read_labels(tmp_path)
 

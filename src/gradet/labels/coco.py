@@ -9,8 +9,21 @@ from typing import Any, TextIO
 
 from gradet.errors import LabelError
 from gradet.files import relative_name
-from gradet.labels.entries import Box, Entry, class_name, enclosing, from_xywh, is_yes, stated_size
+from gradet.labels.entries import (
+    Box,
+    Edges,
+    Entry,
+    class_name,
+    enclosing,
+    from_xywh,
+    is_ignored,
+    is_yes,
+    refuse_angles,
+    rotated,
+    stated_size,
+)
 from gradet.labels.locating import Locator
+from gradet.labels.splits import split_of
 
 
 def read(path: Path, document: dict, locator: Locator) -> list[Entry]:
@@ -21,20 +34,26 @@ def read(path: Path, document: dict, locator: Locator) -> list[Entry]:
             locator.picture(image["file_name"], path),
             path,
             size=stated_size(image.get("width"), image.get("height")),
-            exhaustive=is_yes(image.get("exhaustive", True)),
+            splits={split_of(str(image.get(key))) for key in ("split", "subset", "set")} - {""},
+            exhaustive=is_yes(image.get("exhaustive", True)) and not image.get("not_exhaustive_category_ids"),
             tile=int(image["tile"]) if image.get("tile") else None,
         )
         for key, image in _by_id(path, "images", document["images"]).items()
     }
+    used: dict[str, dict] = {}
     for annotation in document.get("annotations") or ():
         entry, category = entries.get(_id(annotation["image_id"])), categories.get(_id(annotation["category_id"]))
         if entry is None or category is None:
             key, table = ("image_id", "images") if entry is None else ("category_id", "categories")
             raise LabelError(f"{path}: an annotation has {key} {annotation[key]}, which is not in {table}; add it")
-        ignored = is_yes(annotation.get("iscrowd")) or is_yes(annotation.get("ignore"))
-        entry.boxes.append(
-            Box(_edges(annotation), class_name(category["name"]), ignored, _keypoints(annotation, category))
-        )
+        name = class_name(category["name"])
+        if used.setdefault(name, category).get("supercategory") != category.get("supercategory"):
+            raise LabelError(f"{path}: categories of two supercategories are both called {name}; rename one")
+        attributes = annotation["attributes"] if isinstance(annotation.get("attributes"), dict) else {}
+        refuse_angles(annotation)
+        refuse_angles(attributes | {"rotation": 0})
+        edges = rotated(_edges(annotation), float(attributes.get("rotation") or 0))  # as CVAT writes it
+        entry.boxes.append(Box(edges, name, is_ignored(annotation, attributes), _keypoints(annotation, category)))
     return list(entries.values())
 
 
@@ -84,13 +103,17 @@ def _by_id(path: Path, table: str, rows: list[dict]) -> dict[str, dict]:
     return found
 
 
-def _edges(annotation: dict) -> tuple[float, float, float, float]:
+def _edges(annotation: dict) -> Edges:
     values, outlines = annotation.get("bbox"), annotation.get("segmentation")
-    if not values and outlines and isinstance(outlines, list):
+    if not any(values or ()) and outlines and isinstance(outlines, list):
         return enclosing(point for outline in outlines for point in zip(outline[::2], outline[1::2], strict=True))
     if not values or len(values) != 4:
         raise ValueError(f"annotation {annotation.get('id')} has the bbox {values}, not [x, y, width, height]")
-    return from_xywh(*(float("nan" if value is None else value) for value in values))
+    left, top, third, fourth = (float("nan" if value is None else value) for value in values)
+    mode = str(annotation.get("bbox_mode", 1)).rpartition(".")[2]  # Detectron2's
+    if mode not in ("0", "XYXY_ABS", "1", "XYWH_ABS"):
+        raise ValueError(f"annotation {annotation.get('id')} has the bbox_mode {mode}; write [x, y, width, height]")
+    return (left, top, third, fourth) if mode in ("0", "XYXY_ABS") else from_xywh(left, top, third, fourth)
 
 
 def _keypoints(annotation: dict, category: dict) -> dict[str, tuple[float, float]] | None:

@@ -7,26 +7,36 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gradet.files import relative_name
-from gradet.labels.entries import Box, Entry, class_name, enclosing, is_yes, stated_size
+from gradet.labels.entries import Box, Entry, class_name, enclosing, is_ignored, refuse_angles, stated_size
 from gradet.labels.folder import LabelFolder
 from gradet.labels.locating import Locator
 
 
-def read(path: Path, document: dict, locator: Locator) -> list[Entry]:
-    """The one entry of a parsed LabelMe file."""
+def read(path: Path, document: dict, locator: Locator, notes: list[str]) -> list[Entry]:
+    """The one entry of a parsed LabelMe file. As in LabelMe, an embedded picture comes before the one on disk."""
     name, embedded = document.get("imagePath") or path.stem, document.get("imageData")
     picture = locator.find(name, path) or locator.namesake(path)
+    if embedded and picture and picture.stem != path.stem:
+        picture = None  # files that were renamed may all still name one picture
     entry = Entry(
         picture or (path if embedded else locator.picture(name, path)),
         path,
         size=stated_size(document.get("imageWidth"), document.get("imageHeight")),
-        data=base64.b64decode(embedded) if embedded and not picture else None,
+        data=base64.b64decode(embedded) if embedded else None,
     )
-    objects = [shape for shape in document["shapes"] if shape.get("shape_type") != "point"]
-    entry.boxes = [_box(shape) for shape in objects]
-    for shape in document["shapes"]:
-        if shape.get("shape_type") == "point":
-            _attach(shape, entry.boxes, [owner.get("group_id") for owner in objects])
+    shapes = [shape for shape in document["shapes"] if shape["label"] != "_background_"]
+    groups: dict[tuple, list[dict]] = {}  # the shapes of one class and group are pieces of one object
+    for number, shape in enumerate(shapes):
+        if shape.get("shape_type") != "point":
+            group = shape.get("group_id")
+            groups.setdefault((group, number if group is None else class_name(shape["label"])), []).append(shape)
+    if any(sum(shape.get("shape_type") == "rectangle" for shape in pieces) > 1 for pieces in groups.values()):
+        notes.append(
+            f"{path}: rectangles with the same label and group_id are one object; regroup them if they are not"
+        )
+    boxes, ids = [_box(pieces) for pieces in groups.values()], [group for group, _ in groups]
+    strays = [shape for shape in shapes if shape.get("shape_type") == "point" and not _attach(shape, boxes, ids)]
+    entry.boxes = boxes + [_box([shape]) for shape in strays]
     return [entry]
 
 
@@ -55,18 +65,24 @@ def _shape(kind: str, label: str, points: list, group: int | None, note: str = "
     return {"label": label, "points": points, "group_id": group, "description": note, "shape_type": kind, "flags": {}}
 
 
-def _box(shape: dict) -> Box:
+def _box(pieces: list[dict]) -> Box:
+    ignored = any(is_ignored(shape, shape.get("flags"), shape.get("attributes")) for shape in pieces)
+    edges = enclosing(point for shape in pieces for point in _outline(shape))
+    return Box(edges, class_name(pieces[0]["label"]), ignored, {})
+
+
+def _outline(shape: dict) -> list[tuple[float, float]]:
     points = [(float(x), float(y)) for x, y in shape["points"]] or [(math.nan, math.nan)]
     if shape.get("shape_type") == "circle":
         (x, y), radius = points[0], math.dist(*points)
-        points = [(x - radius, y - radius), (x + radius, y + radius)]
-    flags = shape.get("flags") or {}
-    marks = (flags.get("ignore"), flags.get("difficult"), shape.get("difficult"), shape["label"] == "__ignore__")
-    return Box(enclosing(points), class_name(shape["label"]), any(map(is_yes, marks)), {})
+        return [(x - radius, y - radius), (x + radius, y + radius)]
+    if len(points) == 2:  # four corners are turned already
+        refuse_angles(shape)
+    return points
 
 
-def _attach(point: dict, boxes: list[Box], groups: list[int | None]) -> None:
-    """Give a point to the box of its group or, without a group, to the smallest box around it."""
+def _attach(point: dict, boxes: list[Box], groups: list[int | None]) -> bool:
+    """Give a point to the box of its group or, without a group, to the smallest box around it, if any."""
     x, y = map(float, point["points"][0])
     if point.get("group_id") is None:
         owners = [box for box in boxes if box.xyxy[0] <= x <= box.xyxy[2] and box.xyxy[1] <= y <= box.xyxy[3]]
@@ -76,3 +92,4 @@ def _attach(point: dict, boxes: list[Box], groups: list[int | None]) -> None:
         keypoints = min(owners, key=lambda box: math.dist(box.xyxy[:2], box.xyxy[2:])).keypoints
         assert keypoints is not None
         keypoints[str(point["label"])] = (x, y)
+    return bool(owners)

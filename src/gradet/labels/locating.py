@@ -1,12 +1,18 @@
 """Finding the picture that a label file means, after the files have moved from the machine that labelled them."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 from gradet.errors import LabelError
 from gradet.images import is_image_name
+from gradet.labels.splits import split_of
+
+_PICTURE_FOLDERS = ("images", "JPEGImages", "Images", "img")
+_LABEL_FOLDERS = ("labels", "Annotations", "annotations", "Labels")
 
 
 class Locator:
@@ -48,6 +54,20 @@ class Locator:
         """The picture whose name is that of the label file, but for the suffix."""
         return self._first(self._descend(folder, [origin.stem]) for folder in folders or _usual_folders(origin))
 
+    def label_files(self, pictures: Iterable[Path]) -> list[Path]:
+        """The text, XML and JSON files that bear the pictures' names: beside them, or in a tree of labels."""
+        found: dict[Path, None] = {}
+        places: dict[Path, list[Path]] = {}
+        for picture in pictures:
+            if (folder := picture.parent) not in places:
+                twins = _twins(folder, _PICTURE_FOLDERS, _LABEL_FOLDERS)
+                # Where letter case counts for nothing, two of the twins are one folder.
+                places[folder] = [folder, *{_fold(str(twin)): twin for twin in twins if twin.is_dir()}.values()]
+            for place, suffix in product(places[folder], (".txt", ".xml", ".json")):
+                if file := self._descend(place, [picture.stem + suffix]):
+                    found[file] = None
+        return list(found)
+
     @staticmethod
     def _first(paths: Iterable[Path | None]) -> Path | None:
         return next((path for path in paths if path and path.is_file()), None)
@@ -80,8 +100,22 @@ def _fold(name: str) -> str:
 def _usual_folders(origin: Path) -> Iterator[Path]:
     here = origin.parent
     yield here
-    split = origin.stem.rpartition("_")[2]  # annotations/instances_val2017.json describes val2017/
+    yield from _twins(here, _LABEL_FOLDERS, _PICTURE_FOLDERS, below=True)
+    # annotations/instances_val2017.json describes val2017/, and test_labels.csv describes test/.
+    words = [word for word in re.split(r"[_. -]", origin.stem) if split_of(word)]
+    own = dict.fromkeys([origin.stem.rpartition("_")[2], *words, *[origin.stem] * bool(words)])
     for base in (here, here / ".."):
-        yield from (base / name for name in (split, f"images/{split}", "images", "JPEGImages", "img", "data"))
+        yield from (base / name for word in own for name in (word, f"images/{word}", f"{word}/images"))
+    for base in (here, here / ".."):
+        yield from (base / name for name in ("images", "JPEGImages", "img", "data"))
     yield here / ".."
     yield here / ".." / ".." / "images" / here.name
+
+
+def _twins(folder: Path, old: Sequence[str], new: Sequence[str], below: bool = False) -> list[Path]:
+    """The folder's place in a tree beside its own, as images/train is for labels/train. `below` skips the top."""
+    parts = folder.absolute().parts
+    at = max((index for index, part in enumerate(parts) if part in old), default=None)
+    if at is None or (below and at == len(parts) - 1):
+        return []
+    return [Path(*parts[:at], name, *parts[at + 1 :]) for name in new]

@@ -12,7 +12,7 @@ from PIL import Image
 
 from gradet.errors import ImageError, LabelError
 from gradet.images import ImageSource, read_image
-from gradet.labels.entries import ANY_CLASS, UNNAMED, Box, Entry, blaming, class_name
+from gradet.labels.entries import ANY_CLASS, UNNAMED, Box, Edges, Entry, blaming, class_name
 
 SAMPLES = "a list of (picture, boxes) or (picture, boxes, classes)"
 
@@ -89,7 +89,7 @@ def _boxes(sample: Sample) -> list[Box]:
     return objects + [Box(xyxy, ANY_CLASS, ignored=True) for xyxy in regions]
 
 
-def _edges(boxes: ArrayLike | None, name: str) -> list[tuple[float, float, float, float]]:
+def _edges(boxes: ArrayLike | None, name: str) -> list[Edges]:
     layout = f"give {name} as rows of four numbers: left, top, right and bottom"
     try:
         rows = np.atleast_2d(np.asarray(() if boxes is None else boxes))

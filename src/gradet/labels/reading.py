@@ -1,57 +1,48 @@
-"""Recognise a source's format and read it."""
+"""From what a user names (files, folders, globs or samples) to the labels that are meant."""
 
-import json
 import os
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
-from xml.etree import ElementTree
 
 from gradet.errors import LabelError
 from gradet.files import UNFINISHED, StrPath
 from gradet.images import is_image_name
 from gradet.images.finding import expand, walk
-from gradet.labels import coco, crops, imglab, infodat, labelme, table, voc, yolo
+from gradet.labels import crops, splits, table, yolo, yolo_settings
 from gradet.labels.dataset import Dataset, assemble
 from gradet.labels.entries import Entry, blaming, numbered_lines
+from gradet.labels.formats import FORMATS, SPREADSHEETS, STRUCTURED, TEXT, LabelFile, recognise
 from gradet.labels.locating import Locator
 from gradet.labels.memory import SAMPLES, Sample, SampleReader, is_sample
 
 LabelSource = StrPath | Sample | Iterable[StrPath | Sample | tuple] | Dataset
 
-FORMATS = "COCO, Pascal VOC, YOLO, LabelMe, imglab, info.dat, CSV or a folder of crops"
-_FILE_A_PICTURE = ("Pascal VOC", "LabelMe", "YOLO")
-_STRUCTURED = (".json", ".xml", ".csv", ".tsv", ".yaml", ".yml")
-_TEXT = (".txt", ".dat", ".lst", ".info")
-_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
-
 
 def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "train") -> Dataset:
     """Read one or several label files, folders or globs, in any mix of formats, or a list of samples from memory.
 
-    A sample is `(picture, boxes)`, `(picture, boxes, classes)` or a `Sample`. `split` chooses among the splits of a
-    YOLO data.yaml. The same boxes give the same result in any format and order.
+    A sample is `(picture, boxes)`, `(picture, boxes, classes)` or a `Sample`. `split` chooses a part of each source
+    that has several. The same boxes give the same result in any format and order.
     """
+    if split not in ("train", "val", "test"):
+        raise LabelError(f"split is train, val or test, not {split!r}")
     if isinstance(labels, Dataset):
         return labels
-    sources, entries, samples = [], [], SampleReader()
+    sources, entries, samples, reader = [], [], SampleReader(), _Reader(split)
     for number, item in enumerate(_items(labels)):
         if isinstance(item, str | os.PathLike):
-            sources.append(os.fspath(item))
+            sources.append(Path(item))
         else:
             entries.append(samples.read(item, number))
     if not sources and not entries:
         raise LabelError(f"labels are given as one or more paths to {FORMATS}, or as {SAMPLES}")
-    reader, paths = _Reader(split), [path for source in sources for path in _paths(Path(source))]
-    files = [path for path in paths if not path.is_dir() and not is_image_name(path)]
-    if files:  # `photos/*` brings in the labelled pictures, which are no crops, and the list of classes
-        paths = [path for path in paths if path.is_dir() or not (is_image_name(path) or path.name == "classes.txt")]
-    for path in paths:
-        with blaming(path):
-            entries += reader.folder(path) if path.is_dir() else reader.file(path)
+    named = ", ".join([*map(str, sources[:3]), *["…"] * (len(sources) > 3)])
+    with blaming(named):
+        entries += reader.sources(sources)
     if not entries:
-        raise LabelError(f"no pictures are listed in {', '.join(sources)}; label some first")
+        raise LabelError(f"no pictures are listed in {named}; label some first")
     return assemble(entries, reader.notes)
 
 
@@ -61,33 +52,75 @@ def _items(labels: object) -> Iterable[object]:
     return labels if isinstance(labels, Iterable) and not isinstance(labels, Mapping | bytes) else []
 
 
-def _paths(source: Path) -> list[Path]:
-    paths = [source] if source.is_dir() else [Path(name) for name in expand(str(source), lambda name: True)]
-    if not paths:
-        raise LabelError(f"{source} does not exist; give the path of labels in {FORMATS}")
-    return paths
-
-
 class _Reader:
     def __init__(self, split: str) -> None:
         self.split = split
         self.locator = Locator()
         self.notes: list[str] = []
 
-    def file(self, path: Path) -> list[Entry]:
-        if is_image_name(path):
-            return crops.read(path.parent, [path])
-        if path.suffix.lower() in _SPREADSHEETS:
+    def sources(self, sources: list[Path]) -> list[Entry]:
+        entries, files = [], []
+        for source in sources:
+            if source.is_dir():
+                entries += self.folder(source)
+            elif source.exists():
+                files.append(source)  # read together, since a shell may have made them of one glob
+            elif matches := [Path(name) for name in expand(str(source), lambda name: True)]:
+                entries += self.files(matches, source, named=False)
+            else:
+                raise LabelError(f"{source} does not exist; give the path of labels in {FORMATS}")
+        sets = [source for source in sources if source.is_dir() or not self.is_one_pictures(source)]
+        if len(parts := splits.by_name(sets, sets)) > 1:
+            names = " and ".join(str(paths[0]) for paths in parts.values())
+            self.notes.append(f"{names} look like different splits, and are read as one because each was given")
+        return entries + (self.files(files, files[0].parent, named=True) if files else [])
+
+    def is_one_pictures(self, path: Path) -> bool:
+        """Whether a file is a picture, or by its name the labels of one."""
+        return is_image_name(path) or self.locator.namesake(path) is not None
+
+    def files(self, paths: list[Path], place: Path, named: bool) -> list[Entry]:
+        """Files that a glob matches or that are `named`. Each set of labels that is named is read."""
+        others = [path for path in paths if not is_image_name(path) and path.name not in yolo_settings.NAME_LISTS]
+        pictures = list(filter(is_image_name, paths))
+        if pictures and not others:
+            return self.pictures(pictures, place)
+        found = [self.file(path) for path in others or paths]
+        sets = [file for file in found if file.is_set and named]
+        rest, apart = self.in_split([file for file in found if not (file.is_set and named)], place)
+        entries = self.read(sets, place, apart=False) + self.read(rest, place, apart)
+        # `photos/*` brings in the labelled pictures, which are no crops. Pictures from elsewhere may be.
+        labelled = {
+            folder.resolve() for folder in {*(entry.path.parent for entry in entries), *(p.parent for p in others)}
+        }
+        elsewhere = [picture for picture in pictures if picture.parent.resolve() not in labelled]
+        return entries + (self.pictures(elsewhere, place) if elsewhere and named and not apart else [])
+
+    def file(self, path: Path) -> LabelFile:
+        suffix = path.suffix.lower()
+        if suffix in SPREADSHEETS:
             raise LabelError(f"{path} is a workbook; save its sheet as 'CSV UTF-8'")
-        if recognised := self.recognise(path):
-            return recognised[1]()
-        if path.suffix.lower() in _STRUCTURED:
+        if recognised := recognise(path, self.locator, self.split, self.notes):
+            return recognised
+        if suffix in STRUCTURED:
             raise LabelError(f"{path} holds no labels in a known format; export them as {FORMATS}")
-        if numbered_lines(path):
-            return table.read(path, self.locator)
+        lines = [line for _, line in numbered_lines(path)]
+        if lines and "ImageSets" in path.absolute().parts:
+            return LabelFile(path, "list", lambda: self.image_set(path))
+        if lines and all(map(is_image_name, lines)):
+            return LabelFile(path, "list", lambda: yolo.read_list(path, self.notes))
+        if lines:
+            return LabelFile(path, "CSV", lambda: table.read(path, self.locator))
         if self.locator.namesake(path) or "labels" in path.parts:
-            return yolo.read_files([path], self.locator)
+            return LabelFile(path, "YOLO", lambda: yolo.read_files([path], self.locator))
         raise LabelError(f"{path} is empty; export the labels again")
+
+    def image_set(self, path: Path) -> list[Entry]:
+        """The VOC files that one of the lists in ImageSets names."""
+        root = next(folder for folder in path.absolute().parents if folder.name == "ImageSets").parent
+        files = [Path(name) for name in walk(str(root / "Annotations"), lambda name: name.lower().endswith(".xml"))]
+        chosen = splits.listed({path: "train"}, files).get("train", ())
+        return self.read([self.file(file) for file in chosen], path, apart=True)
 
     def folder(self, folder: Path) -> list[Entry]:
         files = [Path(name) for name in walk(str(folder), lambda name: True)]
@@ -96,73 +129,105 @@ class _Reader:
         if folder.name == "JPEGImages" and (folder.parent / "Annotations").is_dir():
             return self.folder(folder.parent / "Annotations")
         pictures = [file for file in files if is_image_name(file)]
-        candidates = [file for file in files if file.suffix.lower() in _STRUCTURED + _TEXT]
-        if pictures and not candidates:  # a YOLO images/ folder, whose labels lie beside it
-            candidates = [file for picture in pictures if (file := yolo.label_path(picture.absolute())).is_file()]
-        found: dict[str, dict[Path, Callable[[], list[Entry]]]] = {}
-        for file in candidates:
-            with blaming(file):
-                if recognised := self.recognise(file):
-                    found.setdefault(recognised[0], {})[file] = recognised[1]
-        if "data.yaml" in found:
-            found.pop("YOLO", None)
-        if found:
-            return self.chosen(folder, found)
+        if found := self.recognised(file for file in files if file.suffix.lower() in STRUCTURED + TEXT):
+            return self.one_set(found, folder)
+        if found := self.recognised(self.locator.label_files(pictures)):  # in labels/ beside images/, and the like
+            return self.one_set(found, folder)
+        self.refuse_unknown(files, pictures)
+        if not pictures:
+            raise LabelError(f"{folder} holds neither labels nor pictures; give the path of {FORMATS}")
+        self.refuse_labelled(pictures)
+        return crops.read(folder, self.chosen(splits.by_name(pictures), folder) or pictures, self.notes)
+
+    def pictures(self, pictures: list[Path], place: Path) -> list[Entry]:
+        """Pictures given by themselves: with the label files that bear their names, or else as crops."""
+        beside = self.locator.label_files(pictures)
+        if found := self.recognised(beside):
+            given = {picture.resolve() for picture in pictures}
+            entries = [entry for entry in self.one_set(found, place) if entry.path.resolve() in given]
+            if len(entries) < len(given):
+                self.notes.append(f"{len(entries)} of the {len(given)} pictures are used, by their label files")
+            return entries
+        self.refuse_unknown(beside, pictures)
+        self.refuse_labelled(pictures)
+        folders: dict[Path, list[Path]] = {}
+        for picture in self.chosen(splits.by_name(pictures), place) or pictures:
+            folders.setdefault(picture.parent, []).append(picture)
+        return [entry for folder, own in folders.items() for entry in crops.read(folder, own, self.notes)]
+
+    def recognised(self, paths: Iterable[Path]) -> list[LabelFile]:
+        return [file for path in paths if (file := recognise(path, self.locator, self.split, self.notes))]
+
+    def one_set(self, found: list[LabelFile], place: Path) -> list[Entry]:
+        """Read the one set of labels that there is in the wanted split."""
+        if any(file.format == "data.yaml" for file in found):
+            found = [file for file in found if file.format != "YOLO"]
+        found, apart = self.in_split(found, place)
+        sets = sorted({str(file.path) if file.is_set else f"{file.format} files" for file in found})
+        if len(sets) > 1:
+            raise LabelError(f"{place} holds several sets of labels ({', '.join(sets[:6])}); name the ones to use")
+        if found[0].format != "YOLO":
+            return self.read(found, place, apart)
+        files = yolo.with_neighbours([file.path for file in found], self.locator)
+        chosen = list(files) if apart else self.chosen(splits.by_lists(list(files)), place) or files
+        return yolo.read_pictures({picture: files[picture] for picture in chosen}, place, self.notes)
+
+    def in_split(self, found: list[LabelFile], place: Path) -> tuple[list[LabelFile], bool]:
+        """The files of the wanted split, and whether their names showed any splits."""
+        sets = {file.path for file in found if file.is_set}
+        parts = splits.by_name([file.path for file in found], sets)
+        # A set without a split's name, beside test.json, may well hold the test pictures too.
+        if not parts or ("train" not in parts and sets.intersection(parts.get(splits.UNASSIGNED, ()))):
+            return found, False
+        chosen = set(self.chosen(parts, place))
+        return [file for file in found if file.path in chosen], True
+
+    def read(self, found: list[LabelFile], place: Path, apart: bool) -> list[Entry]:
+        """The files' entries. Unless they are `apart` already, lists or the pictures' folders may show splits."""
+        singles = [file.path for file in found if not file.is_set]
+        if singles and not apart and (chosen := set(self.chosen(splits.by_lists(singles), place))):
+            found = [file for file in found if file.is_set or file.path in chosen]
+        entries = yolo.read_files([file.path for file in found if file.format == "YOLO"], self.locator)
+        for file in (file for file in found if file.format != "YOLO"):
+            with blaming(file.path):
+                own = file.read()
+            if file.is_set and file.format not in ("data.yaml", "list"):
+                pictures = [entry.path for entry in own]
+                parts = splits.grouped((split, entry.path) for entry in own for split in entry.splits or [""])
+                if not any(parts):  # a file that has a split's name is that split, wherever its pictures lie
+                    one = apart or splits.split_of(file.path.stem, strict=False)
+                    parts = {} if one else splits.by_name(pictures) or splits.by_lists(pictures)
+                chosen = set(self.chosen(parts, file.path) or pictures)
+                own = [entry for entry in own if entry.path in chosen]
+            entries += own
+        return entries
+
+    def chosen(self, parts: splits.Splits, place: Path) -> list[Path]:
+        return splits.choose(parts, self.split, place, self.notes) if parts else []
+
+    def refuse_unknown(self, files: Sequence[Path], pictures: Sequence[Path]) -> None:
+        """Whole scenes must not pass for crops because their labels were not understood."""
         stems = {picture.stem for picture in pictures}
-        for file in files:  # whole scenes must not pass for crops because their labels were not understood
+        for file in files:
             suffix = file.suffix.lower()
-            if suffix in _STRUCTURED + _SPREADSHEETS or (suffix in _TEXT and file.stem in stems):
+            if suffix in STRUCTURED + SPREADSHEETS or (suffix in TEXT and file.stem in stems):
                 raise LabelError(
                     f"{file} holds no labels in a known format; export them as {FORMATS}. "
                     "If the pictures are crops, move that file away"
                 )
-        if not pictures:
-            raise LabelError(f"{folder} holds neither labels nor pictures; give the path of {FORMATS}")
-        return crops.read(folder, pictures)
 
-    def chosen(self, folder: Path, found: dict[str, dict[Path, Callable[[], list[Entry]]]]) -> list[Entry]:
-        """Read a folder's one set of labels. Reading several would mix a test set into training."""
-        sets = [
-            name
-            for kind, files in found.items()
-            for name in ([f"{kind} files such as {min(files)}"] if kind in _FILE_A_PICTURE else map(str, files))
-        ]
-        if len(sets) > 1:
-            raise LabelError(f"{folder} holds several sets of labels ({', '.join(sets[:6])}); name the ones to use")
-        ((kind, files),) = found.items()
-        if kind == "YOLO":
-            return yolo.read_folder(list(files), self.locator, self.notes)
-        entries = []
-        for file, read in files.items():
-            with blaming(file):
-                entries += read()
-        return entries
-
-    def recognise(self, path: Path) -> tuple[str, Callable[[], list[Entry]]] | None:
-        """A file's format, and a function that reads it."""
-        suffix = path.suffix.lower()
-        if suffix == ".json":
-            document = json.loads(path.read_bytes())
-            if isinstance(document, dict) and "shapes" in document:
-                return "LabelMe", partial(labelme.read, path, document, self.locator)
-            if isinstance(document, dict) and "images" in document:
-                return "COCO", partial(coco.read, path, document, self.locator)
-        elif suffix == ".xml":
-            root = ElementTree.fromstring(path.read_bytes().lstrip())
-            for element in root.iter():
-                element.tag = element.tag.rpartition("}")[2].lower()
-            if root.tag == "annotation":
-                return "Pascal VOC", partial(voc.read, path, root, self.locator)
-            if root.tag == "dataset":
-                return "imglab", partial(imglab.read, path, root, self.locator)
-        elif suffix in (".yaml", ".yml"):
-            if yolo.load_settings(path).get("names"):
-                return "data.yaml", partial(yolo.read_dataset, path, self.split, self.notes)
-        elif suffix in (".csv", ".tsv"):
-            return "CSV", partial(table.read, path, self.locator)
-        elif lines := numbered_lines(path):
-            if yolo.LINE.fullmatch(lines[0][1]):
-                return "YOLO", partial(yolo.read_files, [path], self.locator)
-            if (match := infodat.LINE.fullmatch(lines[0][1])) and (match["values"] or match["count"] == "0"):
-                return "info.dat", partial(infodat.read, path, self.locator)
-        return None
+    def refuse_labelled(self, pictures: Sequence[Path]) -> None:
+        """Nor because their labels are in a file nearby that was not given."""
+        folders = {picture.parent.resolve(): picture for picture in pictures}
+        near = {place for folder in folders for place in (folder, *folder.parents[:2])}
+        names = [os.fsencode(picture.name) for picture in pictures[:: len(pictures) // 20 + 1]]
+        for place in sorted(near | {place / "annotations" for place in near}):
+            for path in sorted(place.glob("*.*")):
+                entries = []
+                with suppress(LabelError, OSError), blaming(path):  # these files are not the user's choice
+                    text = path.read_bytes() if path.suffix.lower() in STRUCTURED + TEXT and path.is_file() else b""
+                    if b"score" not in text and any(name in text for name in names):  # scores mark a detector's results
+                        file = recognise(path, Locator(), self.split, [])
+                        entries = file.read() if file else []
+                if any(entry.boxes and entry.path.parent.resolve() in folders for entry in entries):
+                    raise LabelError(f"the pictures are labelled in {path}, so they are no crops; give that file")

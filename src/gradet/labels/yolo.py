@@ -2,84 +2,107 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 from gradet.errors import LabelError
 from gradet.files import OUTPUT_MARKER, atomic_write
-from gradet.images import find_images, is_image_name
+from gradet.images import is_image_name
 from gradet.images.finding import walk
+from gradet.labels import splits, yolo_settings
 from gradet.labels.entries import Box, Entry, blaming, enclosing, from_centre, numbered_lines
 from gradet.labels.folder import LabelFolder
 from gradet.labels.locating import Locator
 
 LINE = re.compile(r"\d+(\.0*)?([\s,]+[-+.\deE]+){4,}")
-NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "classes.txt", "obj.names", "classes.names")
-_SPLITS = {"train": ("train",), "val": ("val", "test", "train"), "test": ("test", "val", "train")}
-
-
-def load_settings(path: Path) -> dict:
-    """The content of a data.yaml, or of a plain list of class names, with `names` as a map from number to name."""
-    with blaming(path):
-        if path.suffix.lower() not in (".yaml", ".yml"):
-            return {"names": dict(enumerate(line for _, line in numbered_lines(path)))}
-        try:
-            settings = yaml.load(path.read_bytes(), yaml.BaseLoader)  # all text, so that a class `no` is not False
-        except yaml.YAMLError as error:
-            raise ValueError(" ".join(str(error).split())) from None
-        if not isinstance(settings, dict):
-            return {}
-        names = settings.get("names") or {}
-        pairs = names.items() if isinstance(names, dict) else enumerate([names] if isinstance(names, str) else names)
-        return settings | {"names": {int(number): name for number, name in pairs}}
+Pairs = Mapping[Path, Path | None]  # each picture's label file
 
 
 def read_dataset(path: Path, split: str, notes: list[str]) -> list[Entry]:
-    """One split of the data set that a data.yaml describes. A picture without a label file is background."""
-    settings = load_settings(path)
-    chosen = next((key for key in _SPLITS[split] if settings.get(key) not in (None, "", "null", "~", [])), None)
-    if chosen not in (split, None):
-        notes.append(f"{path} has no {split} split, so its {chosen} split is used")
-    places = settings[chosen] if chosen else "."
-    pictures = [
-        picture
-        for place in (places if isinstance(places, list) else [places])
-        for picture in _pictures(_find_place(path, settings, place))
-    ]
-    files = _label_files(pictures)
-    if not any(files.values()):
-        raise LabelError(f"{path}: no picture has a label file; {pictures[0]} would have {label_path(pictures[0])}")
-    return [_entry(picture, file, settings) if file else Entry(picture, path) for picture, file in files.items()]
+    """One split of the data set that a data.yaml describes."""
+    settings = yolo_settings.load(path)
+    parts = _declared_splits(path, settings, split)
+    if parts:
+        pictures = splits.choose(parts, split, path, notes, declared=True)
+    else:
+        pictures = _pictures(_find_place(path, settings, "."))
+        parts = splits.by_name(pictures) or splits.by_lists(pictures)
+        pictures = splits.choose(parts, split, path, notes) if parts else pictures
+    return read_pictures(_label_files(pictures), path, notes, settings)
+
+
+def _declared_splits(path: Path, settings: dict, wanted: str) -> splits.Splits:
+    """The pictures of each split. A fault matters only in the split that is to be read."""
+    pairs, faults = [], dict[str, LabelError]()
+    for key, given in settings.items():
+        if key.isalpha() and (split := splits.split_of(key)):
+            try:
+                places = [
+                    _find_place(path, settings, place) for place in ([given] if isinstance(given, str) else given)
+                ]
+                pairs += [(split, picture) for place in places for picture in _pictures(place)]
+            except LabelError as error:
+                faults[split] = error
+    parts = splits.grouped(pairs)
+    for split in splits.STAND_INS[wanted]:
+        if split in parts:
+            return parts
+        # Roboflow names a val and a test split even when it exports only one of them.
+        if split in faults and not (
+            isinstance(faults[split], _Absent) and wanted != "train" and parts.keys() & {"val", "test"}
+        ):
+            raise faults[split]
+    if faults:
+        raise next(iter(faults.values()))
+    return parts
+
+
+def read_list(path: Path, notes: list[str]) -> list[Entry]:
+    """The entries of the pictures that a list such as train.txt names."""
+    return read_pictures(_label_files(_pictures(path)), path, notes)
 
 
 def read_files(files: Sequence[Path], locator: Locator) -> list[Entry]:
     """The entries of label files, with class names from a data.yaml or classes.txt near them."""
-    entries, settings = [], {folder: _nearest_settings(folder) for folder in {file.parent for file in files}}
+    return _entries([(_picture(file, locator), file) for file in files], None)
+
+
+def with_neighbours(files: Sequence[Path], locator: Locator) -> Pairs:
+    """The pictures of label files, and the other pictures of the same folders."""
+    pairs: dict[Path, Path] = {}
     for file in files:
-        folder = _swap(file.parent, "labels", "images")
-        picture = locator.namesake(file, [folder, file.parent]) or locator.picture(file.stem, file)
-        entries.append(_entry(picture, file, settings[file.parent]))
-    return entries
+        if (other := pairs.setdefault(picture := _picture(file, locator), file)) != file:
+            raise LabelError(f"both {other} and {file} label {picture}; give the folder of the one to use")
+    folders = sorted({picture.parent for picture in pairs})
+    others = [path for folder in folders for path in sorted(folder.glob("[!.]*")) if is_image_name(path)]
+    return {**_label_files(others), **pairs}
 
 
-def read_folder(files: Sequence[Path], locator: Locator, notes: list[str]) -> list[Entry]:
-    """As `read_files`, with the other pictures of the same folders as background."""
-    entries = read_files(files, locator)
-    labelled = {entry.path for entry in entries}
-    folders = sorted({path.parent for path in labelled})
-    others = [path for folder in folders for path in find_images(folder) if path.parent == folder]
-    found = _label_files([path for path in others if path not in labelled])
-    entries += read_files([file for file in found.values() if file], locator)  # empty, so not recognised before
-    bare = [path for path, file in found.items() if not file]
-    if len(bare) > len(entries):
+def read_pictures(pairs: Pairs, place: Path, notes: list[str], settings: dict | None = None) -> list[Entry]:
+    """YOLO takes a picture without a label file for background, which holds only once labelling is finished."""
+    labelled = [(picture, file) for picture, file in pairs.items() if file]
+    bare = [picture for picture, file in pairs.items() if not file]
+    if not labelled:
+        raise LabelError(f"{place}: no picture has a label file; {bare[0]} would have {label_path(bare[0])}")
+    if len(bare) >= max(len(labelled), 2):
         notes.append(
             f"{len(bare)} pictures without a label file are left out, as they look not yet labelled; "
             "give each an empty .txt file if it is background"
         )
-        return entries
-    return entries + [Entry(path, path.parent) for path in bare]
+        bare = []
+    elif bare:
+        notes.append(
+            f"pictures without a label file are background ({len(bare)}, such as {bare[0]}); "
+            "label or remove any that shows an object"
+        )
+    return _entries(labelled, settings) + [Entry(picture, place) for picture in bare]
+
+
+class _Absent(LabelError):
+    """A split that a data.yaml names has no pictures."""
 
 
 def label_path(picture: Path) -> Path:
@@ -89,9 +112,9 @@ def label_path(picture: Path) -> Path:
 
 def numbering(folder: Path, classes: Sequence[str]) -> list[str]:
     """The class names in the order that labels already in a folder use, or else in the model's order."""
-    for path in (folder / name for name in NAME_FILES):
+    for path in (folder / name for name in yolo_settings.NAME_FILES):
         if path.is_file():
-            known = load_settings(path).get("names", {})
+            known = yolo_settings.load(path).get("names", {})
             if missing := [name for name in classes if name not in known.values()]:
                 raise LabelError(f"{path} does not list {', '.join(missing)}; add that, or write to another folder")
             return [known.get(number, str(number)) for number in range(max(known) + 1)]
@@ -146,37 +169,45 @@ def _swap(folder: Path, old: str, new: str) -> Path:
     return folder if at is None else Path(*parts[:at], new.title() if parts[at].istitle() else new, *parts[at + 1 :])
 
 
-def _label_files(pictures: list[Path]) -> dict[Path, Path | None]:
-    """Each picture's label file, in labels/ or beside it, whatever the letter case of its name."""
-    folders = {picture.parent for picture in pictures}
-    listings = {
-        folder: {
-            file.name.casefold(): file
-            for place in (folder, _swap(folder.absolute(), "images", "labels"))
-            for file in place.glob("*.[tT][xX][tT]")
-        }
-        for folder in folders
+def _picture(file: Path, locator: Locator) -> Path:
+    folders = [_swap(file.parent, "labels", "images"), file.parent]
+    return locator.namesake(file, folders) or locator.picture(file.stem, file)
+
+
+def _label_files(pictures: list[Path]) -> Pairs:
+    """Each picture's label file, in labels/ or beside it. Its name's letter case may differ."""
+    listings = {}
+    for folder in {picture.parent for picture in pictures}:
+        places = (folder, _swap(folder.absolute(), "images", "labels"))
+        files = [file for place in places for file in place.glob("*.[tT][xX][tT]")]
+        listings[folder] = {file.stem: file for file in files}
+    taken = {(picture.parent, picture.stem) for picture in pictures}
+    spare = {
+        (folder, stem.casefold()): file
+        for folder, listing in listings.items()
+        for stem, file in listing.items()
+        if (folder, stem) not in taken
     }
-    return {picture: listings[picture.parent].get(f"{picture.stem}.txt".casefold()) for picture in pictures}
-
-
-def _nearest_settings(folder: Path) -> dict:
-    folder = folder.resolve()
-    paths = (place / name for place in (folder, *folder.parents[:2]) for name in NAME_FILES)
-    return next((load_settings(path) for path in paths if path.is_file()), {})
+    return {
+        path: listings[path.parent].get(path.stem) or spare.get((path.parent, path.stem.casefold()))
+        for path in pictures
+    }
 
 
 def _find_place(path: Path, settings: dict, place: str) -> Path:
     """A split's folder or list. `path:` often names another machine, and Roboflow writes a `../` too many."""
     parts = Path(place.strip().replace("\\", "/")).parts
     bases = (path.parent / settings.get("path", "").replace("\\", "/"), path.parent)
-    for start in range(len(parts) or 1):
-        if start and parts[start:] == ("images",) and parts[start - 1] in ("train", "val", "valid", "test"):
-            break  # which would be another split, or all of them
+    named = [number for number in range(len(parts))[-2:] if splits.split_of(Path(parts[number]).stem)]
+    # Without the split's own name, what is left would be another split, or all of them.
+    tails = [parts[start:] for start in range(named[-1] + 1 if named else len(parts) or 1)]
+    if parts[:1] == ("..",) and named:  # the export's own folder, before another export's that lies beside it
+        tails.insert(0, parts[1:])
+    for tail in tails:
         for base in bases:
-            if (found := base.joinpath(*parts[start:])).exists():
+            if (found := base.joinpath(*tail)).exists():
                 return found
-    raise LabelError(f"{path}: the folder {place} is missing; give its path from {path.parent.resolve()}")
+    raise _Absent(f"{path}: the folder {place} is missing; give its path from {path.parent.resolve()}")
 
 
 def _pictures(place: Path) -> list[Path]:
@@ -189,24 +220,57 @@ def _pictures(place: Path) -> list[Path]:
             path for path in map(Path, walk(str(place), is_image_name)) if not any(map(path.is_relative_to, drawn))
         ]
     if not found:
-        raise LabelError(f"{place} holds no pictures; check the paths in the data.yaml")
+        raise _Absent(f"{place} holds no pictures; check the paths in the data.yaml")
     return found
 
 
-def _entry(picture: Path, file: Path, settings: dict) -> Entry:
-    entry = Entry(picture, file, fractions=True)
-    with blaming(file):
-        lines = numbered_lines(file)
-    for number, line in lines:
-        with blaming(f"{file}, line {number},"):
-            entry.boxes.append(_box(line, settings))
-    return entry
+def _entries(pairs: Sequence[tuple[Path, Path]], given: dict | None) -> list[Entry]:
+    folders = {file.parent for _, file in pairs}
+    nearest = {folder: given or yolo_settings.nearest(folder) for folder in folders}
+    entries, polygons = [], []
+    for picture, file in pairs:
+        settings = nearest[file.parent]
+        entries.append(Entry(picture, file, fractions=True))
+        with blaming(file):
+            lines = numbered_lines(file)
+        for number, line in lines:
+            with blaming(f"{file}, line {number},"):
+                kind, *values = _numbers(line)
+                entries[-1].boxes.append(_box(kind, values, settings))
+            if "kpt_shape" not in settings:
+                polygons.append(values)
+    if _are_poses(polygons, declared=bool(given)):
+        raise LabelError(
+            f"{entries[0].origin.parent}: the rows look like boxes with keypoints, not polygons; "
+            "give a data.yaml, with kpt_shape if they are"
+        )
+    return entries
 
 
-def _box(line: str, settings: dict) -> Box:
+def _are_poses(rows: list[list[float]], declared: bool) -> bool:
+    """Whether rows that were read as polygons all start with a box, around the points that follow it.
+
+    Where a data.yaml has `declared` no keypoints, only their visibility flags are proof enough.
+    """
+    if len({len(row) for row in rows}) != 1 or len(rows[0]) < 6:
+        return False
+    values = np.array(rows)
+    flagged = values.shape[1] % 3 == 1 and np.isin(values[:, 6::3], (0, 1, 2)).all()
+    points = values[:, 4:].reshape(len(rows), -1, 3 if flagged else 2)[..., :2]
+    centres, sizes = values[:, None, :2], values[:, None, 2:4]
+    inside = (np.abs(points - centres) <= 0.6 * sizes).all(axis=2) | (points == 0).all(axis=2)
+    # A polygon's second corner lies among the others. A box's width and height, taken for a corner, lie anywhere.
+    astray = (np.abs(sizes - centres) > 0.6 * sizes).any(axis=2)
+    return bool(inside.mean() > 0.9 and (flagged or (not declared and astray.mean() > 0.5)))
+
+
+def _numbers(line: str) -> list[float]:
     # Commas are decimal marks where spaces alone part the values, and separators otherwise.
     fields = line.replace(",", ".").split() if "." not in line and len(line.split()) > 4 else re.split(r"[\s,]+", line)
-    kind, *values = map(float, fields)
+    return [float(field) for field in fields]
+
+
+def _box(kind: float, values: list[float], settings: dict) -> Box:
     names = settings.get("names")
     if not kind.is_integer() or kind < 0 or (names and kind not in names):
         raise ValueError(f"class {kind:g} is not one of the numbered names; check data.yaml or classes.txt")
@@ -218,7 +282,9 @@ def _box(line: str, settings: dict) -> Box:
         points = (values[start : start + step] for start in range(4, len(values), step))
         keypoints = {name: (p[0], p[1]) for name, p in zip(point_names, points, strict=True) if p[-1] > 0}
         edges = from_centre(*values[:4])
-    elif len(values) in (4, 5):  # a fifth is a detector's confidence
+    elif len(values) in (4, 5):
+        if not all(0 <= value <= 1 for value in values[4:]):
+            raise ValueError(f"its last value, {values[4]:g}, is no confidence; write a turned box as its four corners")
         edges = from_centre(*values[:4])
     elif not count and len(values) >= 6 and len(values) % 2 == 0 and max(values) < 2:
         edges = enclosing(zip(values[::2], values[1::2], strict=True))
