@@ -18,6 +18,7 @@ _NAMELESS = (*_CROPS, "images", "img", "")
 _SMALL = 256  # pixels, as the root of the area; a camera's smallest frame is 320×240
 _ALIKE = 0.25  # photos of one subject mostly stay under 0.1, and crops of an upright object lie at 0.3 to 0.8
 _CAMERA_SHAPES = (4 / 3, 3 / 2, 16 / 9)
+_EXPORT_SIZES = ([416, 416], [640, 640])  # to which YOLO's tools stretch whole frames
 _COMPARED = 12
 
 
@@ -78,7 +79,8 @@ def _are_scenes(paths: Sequence[Path], sizes: np.ndarray) -> bool:
     if np.median(sizes.prod(axis=1)) <= _SMALL**2:
         return False
     one_size = (sizes == sizes[0]).all()
-    if one_size and np.isclose(sizes.max() / sizes.min(), _CAMERA_SHAPES, rtol=0.01).any():
+    camera = np.isclose(sizes.max() / sizes.min(), _CAMERA_SHAPES, rtol=0.01).any()
+    if one_size and (camera or sizes[0].tolist() in _EXPORT_SIZES):
         return True
     if len(paths) == 1:
         return False
