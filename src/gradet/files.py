@@ -1,7 +1,8 @@
 """Writing files so that a reader sees the whole of one or none of it."""
 
 import os
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -51,11 +52,32 @@ def relative_name(path: StrPath, folder: StrPath) -> str:
     return Path(os.path.relpath(target, start) if target.anchor == start.anchor else target).as_posix()
 
 
+def folded(name: str) -> str:
+    """The same for names that Windows or macOS take for one."""
+    return unicodedata.normalize("NFD", name).casefold()
+
+
+def identity(path: StrPath) -> tuple[int, int] | str | None:
+    """The same for every name of one file, through links and on file systems that ignore case. None for no file."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except (OSError, ValueError):
+        return None
+    # Some network and cloud drives give every file the number 0, which makes `samefile` true of any two.
+    return (status.st_dev, status.st_ino) if status.st_ino else folded(os.path.realpath(path))
+
+
 def check_distinct(source: object, target: StrPath) -> None:
     """Refuse to write over the file that is being read, under whatever name."""
-    if isinstance(source, str | os.PathLike) and all(Path(p).exists() for p in (source, target)):  # noqa: SIM102
-        if Path(source).samefile(target):
-            raise GradetError(f"writing {target} would overwrite an input; choose another output")
+    if isinstance(source, str | os.PathLike) and (same := identity(source)) and same == identity(target):
+        raise GradetError(f"writing {target} would overwrite an input; choose another output")
+
+
+def check_kind(path: StrPath, kind: str, is_one: Callable[[Path], bool]) -> None:
+    """For `save` methods, which replace an earlier file of their kind: refuse a file that holds anything else."""
+    file = Path(path)
+    if file.is_file() and not is_stream(file) and file.stat().st_size and not is_one(file):
+        raise GradetError(f"{path} exists and is not {kind}; choose another name")
 
 
 def check_writable(path: Path) -> None:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fakes import Rectangles, numbered_pictures, picture
@@ -67,7 +68,51 @@ def test_an_error_is_one_line(line, status, message, rectangles, capsys):
 def test_training_does_not_replace_its_labels(tmp_path, capsys):
     (labels := tmp_path / "labels.json").write_text("{}")
     assert run(["train", str(labels), "--output", str(labels)]) == 1
-    assert "not a model" in capsys.readouterr().err and labels.read_text() == "{}"
+    assert "overwrite an input" in capsys.readouterr().err and labels.read_text() == "{}"
+
+
+def test_a_model_is_trained_again_only_from_the_same_labels(rectangles, monkeypatch, capsys):
+    model = Path("m.gradet")
+
+    def train(labels, **options):
+        text = "".join(path.read_text() for path in labels)
+        return SimpleNamespace(report="", save=lambda path: path.write_text(text))
+
+    monkeypatch.setattr(gradet, "train", train)
+    Path("cats.csv").write_text("cats")
+    for text in ("signs", "corrected signs"):
+        Path("signs.csv").write_text(text)
+        assert run(["train", "signs.csv", "-o", "m.gradet"]) == 0
+    for line, message in {
+        "cats.csv": "--overwrite",
+        "signs.csv --seed 1": "--overwrite",
+        "sings.csv": "not exist",
+    }.items():
+        assert run(["train", *line.split(), "-o", "m.gradet"]) == 1
+        assert message in capsys.readouterr().err and model.read_text() == "corrected signs"
+    assert run(["train", "cats.csv", "-o", "m.gradet", "--overwrite"]) == 0 and model.read_text() == "cats"
+
+
+@pytest.mark.parametrize(
+    ("line", "written"), [("evaluate a.csv -o report", "report/recall.png"), ("explain a.png -o a.html", "a.html")]
+)
+def test_a_report_replaces_only_itself(line, written, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    picture(tmp_path / "a.png")
+    Path("a.csv").write_text("file,label,xmin,ymin,xmax,ymax\na.png,face,1,2,30,40")
+    command = [*line.split(), "--model", "face-ratio"]
+    assert run(command) == 0 and run(command) == 0
+    assert run(line.split()) == 1
+    Path(written).write_text("with my notes")
+    assert run(command) == 1 and Path(written).read_text() == "with my notes"
+    assert capsys.readouterr().err.count("--overwrite") == 2
+    assert run([*command, "--overwrite"]) == 0 and Path(written).read_bytes() != b"with my notes"
+
+
+def test_results_in_a_pipe_are_utf8_whatever_the_code_page(tmp_path):
+    setup = "gradet.load = lambda m: fakes.Rectangles(); sys.stdout.reconfigure(encoding='cp1252')"
+    child = program(setup, "detect", picture(tmp_path / "写真é.png"), "-f", "csv", encoding="utf-8")
+    assert "写真é.png" in child.communicate()[0]
 
 
 def test_evaluate_prints_its_figures(rectangles, tmp_path, capsys):

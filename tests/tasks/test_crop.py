@@ -64,7 +64,7 @@ def test_crops_of_like_named_files_stay_apart_and_replace_nothing(photo, tmp_pat
     assert {Image.open(crop).size for crop in crops} == {(12, 16)}
     refused = {
         "in -o in": "overwrite an input",
-        "in/b/a.png -o in/b": "empty output folder",
+        "in/b/a.png -o in/b": "--overwrite",
         "in -o new --align": "eye",
         "in -o new --size big": "96x112",
         "in -o new --size 0": "whole numbers",

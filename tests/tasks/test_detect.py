@@ -1,9 +1,12 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from fakes import Rectangles, picture
+from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
+import gradet
 from gradet.errors import GradetError
 from gradet.labels import read_labels
 from gradet.tasks.detect import write_detections
@@ -39,15 +42,20 @@ def test_written_labels_are_read_back(format, photos, tmp_path):
 
 
 @pytest.mark.parametrize(("format", "suffix"), [("labelme", "json"), ("yolo", "txt")])
-def test_corrections_survive_a_second_run_and_other_labels_are_renewed(format, suffix, tmp_path):
+def test_corrections_survive_a_second_run_and_so_do_accepted_labels(format, suffix, tmp_path):
     for name in "ab":
         picture(tmp_path / f"{name}.png", red=(0, 0, 32, 24))
     write_detections(Rectangles(), tmp_path, tmp_path, format=format)
     edited = tmp_path / f"a.{suffix}"
     edited.write_text(edited.read_text().replace("32.0", "48.0").replace("0.5000000", "0.6"))
     corrected = read_labels(tmp_path).images[0].boxes.tolist()
-    assert write_detections(Rectangles(), tmp_path, tmp_path, format=format, threshold=2).kept == [edited]
-    assert [image.boxes.tolist() for image in read_labels(tmp_path).images] == [corrected, []]
+    assert write_detections(Rectangles(), tmp_path, tmp_path, format=format).kept == [edited]
+    picture(tmp_path / "c.png", red=(0, 0, 32, 24))
+    kept = write_detections(Rectangles(), tmp_path, tmp_path, format=format, threshold=2).kept
+    assert kept == [edited, tmp_path / f"b.{suffix}"]
+    assert [image.boxes.tolist() for image in read_labels(tmp_path).images] == [corrected, [[0, 0, 32, 24]], []]
+    write_detections(Rectangles(), tmp_path / "b.png", tmp_path, format=format, threshold=2, overwrite=True)
+    assert [image.boxes.tolist() for image in read_labels(tmp_path).images] == [corrected, [], []]
 
 
 def test_yolo_labels_keep_a_folders_own_numbering(tmp_path):
@@ -99,3 +107,45 @@ def test_input_is_never_overwritten(where, photos, tmp_path):
 def test_a_picture_is_not_replaced_by_results(photos):
     with pytest.raises(GradetError, match="name of a picture"):  # as after `--output *.png`
         write_detections(Rectangles(), photos / "a", photos / "b" / "x.png")
+
+
+@pytest.fixture
+def scan(tmp_path):
+    """A TIFF of an empty page, a preview, and a larger page with an object."""
+    pages = [picture(tmp_path / "1.png"), picture(tmp_path / "2.png", red=(1, 2, 30, 40), size=(80, 60))]
+    with TiffImagePlugin.AppendingTiffWriter(str(tmp_path / "scan.tif"), new=True) as file:
+        for page, kind in ((pages[0], 0), (pages[1], 1), (pages[1], 2)):
+            Image.open(page).save(file, "TIFF", tiffinfo={ExifTags.Base.NewSubfileType: kind})
+            file.newFrame()
+    return tmp_path / "scan.tif"
+
+
+def test_each_page_of_a_tiff_has_its_result(scan, tmp_path):
+    results = gradet.detect_files(Rectangles(), [scan, tmp_path / "2.png"])
+    assert [(each.page, each.width, len(each.detections)) for each in results] == [
+        (1, 64, 0),
+        (2, 80, 1),
+        (None, 80, 1),
+    ]
+    write_detections(Rectangles(), scan, tmp_path / "a.csv", draw=tmp_path / "found")
+    rows = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
+    assert [(row["page"], row["label"]) for row in rows] == [("1", ""), ("2", "red")]
+    assert [page.width for page in ImageSequence.Iterator(Image.open(tmp_path / "found" / "scan.tif"))] == [64, 80]
+    crops = gradet.crop_files(Rectangles(), scan, tmp_path / "crops")
+    assert [(each.page, [path.name for path in each.crops]) for each in crops] == [(1, []), (2, ["scan-1.jpg"])]
+
+
+def test_labels_have_no_place_for_pages(scan, tmp_path):
+    errors = []
+    write_detections(Rectangles(), scan, tmp_path / "a.json", format="coco", on_error=errors.append)
+    assert "several pages" in errors[0] and not (tmp_path / "a.json").exists()
+
+
+@pytest.mark.parametrize("big", [False, True])
+def test_a_later_page_of_ten_bit_colour_is_not_black(big, tmp_path):
+    tifffile = pytest.importorskip("tifffile")
+    pages = np.zeros((2, 20, 30, 3), np.uint16)
+    pages[0, :5, :5, 0] = pages[1, 2:9, 3:8, 0] = 1023
+    tifffile.imwrite(tmp_path / "a.tif", pages, photometric="rgb", bigtiff=big)
+    results = gradet.detect_files(Rectangles(), tmp_path / "a.tif")
+    assert [each.detections.xyxy.tolist() for each in results] == [[[0, 0, 5, 5]], [[3, 2, 8, 9]]]

@@ -120,11 +120,11 @@ def test_the_command_prints_its_verdict_and_refuses_bad_boxes(astronaut, tmp_pat
     refused = {
         "a.jpg -o a.jpg": "overwrite",
         "-o a.jpg": ".html",
-        "-o a.html --box 1,1,9,9": "needs the picture",
-        "a.jpg -o a.html --box 176,64,96,116": "not width and height",
-        "a.jpg -o a.html --box 600,0,700,50": "outside",
-        "a.jpg -o a.html --box .1,.1,.5,.5": "not fractions",
-        "a.jpg -o a.html --box face": "four numbers",
+        "-o b.html --box 1,1,9,9": "needs the picture",
+        "a.jpg -o b.html --box 176,64,96,116": "not width and height",
+        "a.jpg -o b.html --box 600,0,700,50": "outside",
+        "a.jpg -o b.html --box .1,.1,.5,.5": "not fractions",
+        "a.jpg -o b.html --box face": "four numbers",
     }
     for line, message in refused.items():
         assert run(["explain", *line.split()]) == 1

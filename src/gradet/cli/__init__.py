@@ -66,7 +66,7 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except GradetError as error:
-        say(str(error))
+        say(str(error), error)
     except OSError as error:
         say(f"{error.filename or 'the output'}: {error.strerror}" if error.strerror else str(error), error)
     except MemoryError:
@@ -83,8 +83,9 @@ def main() -> NoReturn:
     gc.set_threshold(2000, 10, 100)
     # Pillow then reuses its memory. Fresh pages for each picture cost a third of the time of reading it.
     os.environ.setdefault("PILLOW_BLOCKS_MAX", "6")
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Results are UTF-8 in a pipe as in a file, where Windows would use a code page that lacks most scripts.
+    sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stderr.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     gc.freeze()  # and once more on the way out
     sys.exit(status)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import gradet
 from gradet.cli.messages import count, say, summarise
-from gradet.cli.options import Batch, Model
+from gradet.cli.options import Batch, Model, Overwrite
 
 
 def blur(
@@ -23,6 +23,7 @@ def blur(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float | None = None,
+    overwrite: Overwrite = False,
     batch: Batch = Batch(),
 ) -> int:
     """Hide faces in copies of pictures and videos. The copies have no thumbnails or GPS tags.
@@ -57,7 +58,7 @@ def blur(
     given = {"margin": margin, "min_size": min_size, "max_size": max_size, "threshold": threshold, "rotation": rotation}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     detector = gradet.load(model)
-    results = gradet.blur_files(detector, inputs, output, style=style, **options, **batch.given())
+    results = gradet.blur_files(detector, inputs, output, style=style, overwrite=overwrite, **options, **batch.given())
     noun = "face" if detector.classes == ("face",) else "object"
     for file, found, doubtful, error in results:
         counts = {"error": error} if error else {"covered": found + doubtful, "doubtful": doubtful}

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import gradet
 from gradet.cli.messages import count, say, summarise
-from gradet.cli.options import Batch, Model, Search
+from gradet.cli.options import Batch, Model, Overwrite, Search
 from gradet.errors import GradetError
 
 
@@ -23,6 +23,7 @@ def crop(
     size: str | None = None,
     align: Annotated[bool, Parameter(show_default=False)] = False,
     format: Annotated[Literal["jpg", "png", "webp"], Parameter(alias="-f")] = "jpg",
+    overwrite: Overwrite = False,
     search: Search = Search(),
     batch: Batch = Batch(),
 ) -> int:
@@ -55,12 +56,13 @@ def crop(
     sides = (int(match[1]), int(match[2] or match[1])) if match else None
     detector, options = gradet.load(model), search.given() | batch.given()
     results = gradet.crop_files(
-        detector, inputs, output, margin=margin, size=sides, align=align, format=format, **options
+        detector, inputs, output, margin=margin, size=sides, align=align, format=format, overwrite=overwrite, **options
     )
-    for file, crops, error in results:
-        print(json.dumps({"file": file} | ({"error": error} if error else {"crops": list(map(str, crops))})))
+    for file, crops, error, page in results:
+        place = {"file": file, "page": page} if page else {"file": file}
+        print(json.dumps(place | ({"error": error} if error else {"crops": list(map(str, crops))})))
     written, failed = sum(len(each.crops) for each in results), sum(each.error is not None for each in results)
     if not written and not failed:
         say("found nothing to crop; `gradet explain` can tell why")
-    summarise(count(written, "crop"), len(results), failed)
+    summarise(count(written, "crop"), sum(each.page in (None, 1) for each in results), failed)
     return 1 if failed else 0

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 import gradet
 from gradet.cli.messages import count, say, summarise
-from gradet.cli.options import Batch, Model, Search
-from gradet.errors import GradetError
+from gradet.cli.options import Batch, Model, Overwrite, Search
+from gradet.files import check_distinct
 
 
 def detect(
@@ -19,6 +19,7 @@ def detect(
     format: Annotated[Literal["jsonl", "csv", "coco", "yolo", "labelme"] | None, Parameter(alias="-f")] = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     draw: Path | None = None,
+    overwrite: Overwrite = False,
     search: Search = Search(),
     batch: Batch = Batch(),
 ) -> int:
@@ -45,10 +46,13 @@ def detect(
     from gradet.tasks.detect import write_detections
 
     detector = gradet.load(model)
-    if output and output.exists() and output.resolve() == Path(model).resolve():
-        raise GradetError(f"writing {output} would overwrite the model; choose another output")
-    summary = write_detections(detector, inputs, output, format=format, draw=draw, **search.given(), **batch.given())
+    if output:
+        check_distinct(model, output)
+    summary = write_detections(
+        detector, inputs, output, format=format, draw=draw, overwrite=overwrite, **search.given(), **batch.given()
+    )
     if summary.kept:
-        say(f"kept {count(len(summary.kept), 'label file')} that someone wrote or edited, such as {summary.kept[0]}")
+        kept = f"{count(len(summary.kept), 'earlier label file')}, such as {summary.kept[0]}"
+        say(f"kept {kept}; --overwrite would replace each, with any corrections in it")
     summarise(count(summary.detections, "detection"), summary.files, summary.failed)
     return 1 if summary.failed else 0

@@ -1,6 +1,7 @@
 """`gradet evaluate`."""
 
 import sys
+from contextlib import nullcontext
 from json import dumps
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +10,7 @@ from cyclopts import Parameter
 
 import gradet
 from gradet.cli.messages import say
-from gradet.cli.options import Model, Search
-from gradet.errors import GradetError
-from gradet.files import check_writable
+from gradet.cli.options import Model, Overwrite, Search
 
 
 def evaluate(
@@ -21,6 +20,7 @@ def evaluate(
     model: Model = "face",
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     json: Annotated[bool, Parameter(show_default=False)] = False,
+    overwrite: Overwrite = False,
     search: Search = Search(),
 ) -> None:
     """Measure a model on labelled pictures.
@@ -35,18 +35,21 @@ def evaluate(
     labels
         Labels in any format that `train` reads. Of a YOLO data set, the test split or else val.
     output
-        A folder for the plot of recall against false alarms, the sheet of the worst mistakes, and the figures.
+        A folder for the plots of recall and of confusion, the sheet of the worst mistakes, and the figures.
     json
         Print the figures as JSON.
     """
+    from gradet.tasks.batch.outputs import staged_files
+    from gradet.tasks.evaluate.report import REPORT_FILES
+
+    detector, options = gradet.load(model), search.given()
+    report = output and staged_files(output, REPORT_FILES, ["evaluate", options], overwrite, named=[*labels, model])
+    with report or nullcontext() as staged:
+        result = gradet.evaluate(detector, labels, progress=sys.stderr.isatty(), **options)
+        print(dumps(result.to_dict(), indent=2) if json else result, flush=True)
+        if staged:
+            result.save(staged)
     if output:
-        check_writable(figures := output / "figures.json")
-        if any(figures.resolve() == source.resolve() for source in labels):
-            raise GradetError(f"writing {figures} would overwrite an input; choose another output")
-    result = gradet.evaluate(gradet.load(model), labels, progress=sys.stderr.isatty(), **search.given())
-    print(dumps(result.to_dict(), indent=2) if json else result, flush=True)
-    if output:
-        result.save(output)
-        say(f"wrote recall.png, mistakes.png and figures.json in {output}")
+        say(f"wrote {', '.join(REPORT_FILES)} in {output}")
     elif sys.stderr.isatty():
-        say("add --output FOLDER for a plot and a sheet of the worst mistakes")
+        say("add --output FOLDER for plots and a sheet of the worst mistakes")

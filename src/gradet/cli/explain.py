@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import gradet
-from gradet.cli.options import Model, Search
+from gradet.cli.options import Model, Overwrite, Search
 from gradet.errors import GradetError
-from gradet.files import check_distinct, check_writable, is_stream
+from gradet.files import check_distinct, is_stream
 
 
 def explain(
@@ -18,6 +18,7 @@ def explain(
     output: Annotated[Path, Parameter(alias="-o")],
     model: Model = "face",
     box: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    overwrite: Overwrite = False,
     search: Search = Search(),
 ) -> int:
     """Show on one web page what a model looks for, and why it missed something.
@@ -36,20 +37,23 @@ def explain(
     box
         An object in the picture, as left,top,right,bottom in pixels. What became of it is also printed.
     """
+    from gradet.tasks.batch.outputs import staged_file
+
     options = search.given()
     if options.pop("rotation", 0):
         raise GradetError("explain follows the upright search; leave out --rotation, which it tries on a missed box")
     for source in (image, model):
         check_distinct(source, output)
-    check_writable(output)
     if output.suffix.lower() not in (".html", ".htm") and not is_stream(output):
         raise GradetError(f"{output}: the explanation is a web page, so end its name in .html")
     try:
         edges = [float(edge) for edge in " ".join(box).strip("[]()").replace(",", " ").split()] if box else None
     except ValueError:
         raise GradetError(f"--box is four numbers, left,top,right,bottom, not {' '.join(box or ())!r}") from None
-    explanation = gradet.explain(gradet.load(model), image, edges, **options)
-    explanation.save(output)
+    detector, settings = gradet.load(model), ["explain", edges, options]
+    with staged_file(output, settings, overwrite, media=[image] if image else [], named=[model]) as staged:
+        explanation = gradet.explain(detector, image, edges, **options)
+        explanation.save(staged)
     if verdict := explanation.verdict:
         print(verdict.summary + f" It is found with {' or '.join(verdict.remedies)}." * bool(verdict.remedies))
     return 0

@@ -10,6 +10,10 @@ from cyclopts.validators import Number
 from gradet.cli.messages import say
 
 Model = Annotated[str, Parameter(alias="-m", help="A bundled model's name, or a model file.")]
+Overwrite = Annotated[
+    bool,
+    Parameter(show_default=False, help="Replace files that were edited, or made from other input or by another job."),
+]
 
 
 @Parameter(name="*", group="Search")

@@ -8,8 +8,7 @@ from cyclopts.validators import Number
 
 import gradet
 from gradet.cli.messages import say
-from gradet.errors import GradetError, ModelError
-from gradet.files import check_writable
+from gradet.cli.options import Overwrite
 
 
 def train(
@@ -21,6 +20,7 @@ def train(
     backgrounds: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     validation: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Learn a detector from labelled pictures.
 
@@ -45,18 +45,11 @@ def train(
     seed
         The same seed gives the same model.
     """
-    _check_output(output)
-    detector = gradet.train(labels, method=method, backgrounds=backgrounds, validation=validation, seed=seed)
-    detector.save(output)
+    from gradet.tasks.batch.outputs import staged_file
+
+    sources = [*labels, *(backgrounds or ()), *(validation or ())]
+    with staged_file(output, ["train", method, seed], overwrite, named=sources) as staged:
+        detector = gradet.train(labels, method=method, backgrounds=backgrounds, validation=validation, seed=seed)
+        detector.save(staged)
     print(detector.report)
     say(f"wrote {output}")
-
-
-def _check_output(output: Path) -> None:
-    """Before the training and not after it. Only a model may be replaced."""
-    check_writable(output)
-    if output.is_file() and output.suffix != ".gradet" and output.stat().st_size:
-        try:
-            gradet.load(output)
-        except ModelError:
-            raise GradetError(f"{output} exists and is not a model; choose another --output") from None

@@ -2,6 +2,8 @@
 
 import glob
 import os
+import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -65,6 +67,12 @@ def expand(source: str, wanted: Callable[[str], bool]) -> Iterator[str]:
                 yield from walk(match, wanted)
 
 
+def _is_hidden(entry: os.DirEntry) -> bool:
+    if sys.platform == "win32" and entry.stat(follow_symlinks=False).st_file_attributes & stat.FILE_ATTRIBUTE_HIDDEN:
+        return True  # such as a drive's $RECYCLE.BIN, with its deleted photos
+    return entry.name.startswith(".")
+
+
 def walk(folder: str, wanted: Callable[[str], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
     """The wanted files under a folder, sorted, leaving out hidden ones such as macOS's `._photo.jpg`."""
     real = os.path.realpath(folder)
@@ -78,7 +86,7 @@ def walk(folder: str, wanted: Callable[[str], bool], above: tuple[str, ...] = ()
         return
     with entries:
         for entry in entries:
-            if entry.name.startswith("."):
+            if _is_hidden(entry):
                 continue
             if entry.is_dir():
                 folders.add(entry.name)

@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from gradet.errors import ModelError
-from gradet.files import atomic_write
+from gradet.files import atomic_write, check_kind
 from gradet.model.form import Cell, EdgePlane, Layer, Model, RatioPlane, Stage, Verifier
 
 FORMAT_VERSION = 2
@@ -22,6 +22,7 @@ _PARTS = {part.__name__: part for part in (Cell, EdgePlane, Layer, Model, RatioP
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Write the file whole, or leave what was there. The same model always gives the same bytes."""
+    check_kind(path, "a model", _is_model)
     arrays: dict[str, np.ndarray] = {}
     structure = _encode(model, arrays)
     header = {"version": FORMAT_VERSION, "checksum": _checksum(structure, arrays), "model": structure}
@@ -55,6 +56,13 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise ModelError(f"{path}: damaged model ({error}). {remedy}") from error
     raise ModelError(f"{path}: has format {header['version']}, newer than {FORMAT_VERSION}. Upgrade gradet to open it.")
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        return path.suffix == ".gradet" or bool(read_model(path))
+    except ModelError:
+        return False
 
 
 def _checksum(structure: object, arrays: dict[str, np.ndarray]) -> str:

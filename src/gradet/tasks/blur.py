@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -21,11 +22,12 @@ from gradet.images.covering import Style, cover
 from gradet.images.finding import is_media_name, is_video_name
 from gradet.images.rewriting import Page, read_document
 from gradet.images.writing import viewable_name
-from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.journal import Run, journalled
-from gradet.tasks.batch.manifest import claim
-from gradet.tasks.detect import fingerprint
+from gradet.tasks.batch.manifest import input_digest
+from gradet.tasks.batch.outputs import Outputs, Staging, output_folder, staged_file
 from gradet.tasks.high_recall import HighRecallSearch
+from gradet.tasks.options import fingerprint
 from gradet.tasks.video import check_video_extra, check_video_target, search_frames
 from gradet.video.tracking import FrameResult, track
 
@@ -88,10 +90,14 @@ def blur_file(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float = 180,
+    overwrite: bool = False,
 ) -> Covered:
     """Write a copy of a picture or video with the objects covered, and without previews or location.
 
-    A picture keeps its format, and so its suffix. The options are those of `blur_image`.
+    A picture keeps its format, and so its suffix. The other options are those of `blur_image`.
+
+    Args:
+        overwrite: whether to replace a file that is not this job's own, unchanged copy of the same source.
     """
     check_distinct(source, target)
     name = os.fspath(source)
@@ -102,7 +108,9 @@ def blur_file(
     blur = Blur.of(
         detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
     )
-    return Covered(name, *blur.file(name, name, Path(target)))
+    settings = ["blur", fingerprint(detector), style, margin, min_size, max_size, threshold, rotation]
+    with staged_file(target, settings, overwrite, media=[Path(source)]) as staged:
+        return Covered(name, *blur.file(name, name, staged))
 
 
 def blur_files(
@@ -116,6 +124,7 @@ def blur_files(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float = 180,
+    overwrite: bool = False,
     executor: Executor | str | None = None,
     workers: int | None = None,
     resume: bool = False,
@@ -127,6 +136,7 @@ def blur_files(
     Args:
         sources: files, folders, globs and URLs.
         output: a folder for the copies.
+        overwrite: whether to replace files that are not this job's own, unchanged output from the same input.
         executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
             then use. By default, threads.
         workers: how many files are worked on at once. By default, one a core.
@@ -139,11 +149,18 @@ def blur_files(
         detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
     )
     inputs.protect(Path(output, _copy_name(item)) for item in inputs if not item.fault)
-    job = _Job(blur, make_output_folder(output), run.video_options(inputs), len(inputs) == 1)
-    claim(job.folder, "blur", ((_copy_name(item), item) for item in inputs))
     settings = ["blur", fingerprint(detector), style, margin, min_size, max_size, threshold, rotation]
-    with journalled(job, inputs, run, job.folder / UNFINISHED, settings) as outcomes:
-        return [Covered(item.file, *value) if value else Covered(item.file, error=why) for item, value, why in outcomes]
+    # Version 0.2.0 did not record the model. Taking another's copies for this one's would uncover faces.
+    with output_folder(output, settings, overwrite, "blur" if detector.classes == ("face",) else "") as outputs:
+        for item in inputs:
+            if not item.fault:
+                outputs.check(outputs.folder / _copy_name(item), item.digests(), item)
+        job = _Job(blur, outputs.staging, run.video_options(inputs), len(inputs) == 1)
+        with journalled(job, inputs, run, outputs.folder / UNFINISHED, settings, partial(_commit, outputs)) as outcomes:
+            return [
+                Covered(item.file, *counts) if counts else Covered(item.file, error=error)
+                for item, counts, error in outcomes
+            ]
 
 
 @dataclass(frozen=True)
@@ -165,7 +182,7 @@ class Blur:
     def file(
         self, source: str | bytes, name: str, target: Path, threads: int | None = None, progress: bool = False
     ) -> tuple[int, int]:
-        if is_video_name(name):
+        if is_video_name(target):
             return self._count(self._video(source, name, target, threads or cores(), progress))
         document = read_document(source, name)
         counts = self.pages(document.pages, threads)
@@ -228,13 +245,20 @@ class Blur:
 @dataclass(frozen=True)
 class _Job:
     blur: Blur
-    folder: Path
+    staging: Staging
     video: dict[str, Any]
     alone: bool
 
-    def __call__(self, item: Input) -> tuple[int, int]:
+    def __call__(self, item: Input) -> tuple[tuple[int, int], str, str]:
         options = self.video if self.alone or is_video_name(item.name) else {"threads": 1}
-        return self.blur.file(item.source(), item.file, output_path(self.folder, _copy_name(item)), **options)
+        source, staged = item.source(), self.staging.path(_copy_name(item))
+        return self.blur.file(source, item.file, staged, **options), staged.name, input_digest(source)
+
+
+def _commit(outputs: Outputs, item: Input, value: tuple[tuple[int, int], str, str]) -> tuple[int, int]:
+    counts, staged, digest = value
+    outputs.commit(outputs.staging.folder / staged, outputs.folder / _copy_name(item), [digest], item)
+    return counts
 
 
 def _copy_name(item: Input) -> str:

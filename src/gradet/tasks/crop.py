@@ -1,11 +1,13 @@
 """Cutting detections out as pictures of their own."""
 
+import itertools
 import math
-import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
@@ -14,18 +16,22 @@ from PIL import Image
 
 from gradet.detections import Detection
 from gradet.errors import GradetError
-from gradet.files import UNFINISHED, StrPath
+from gradet.files import UNFINISHED, StrPath, folded
 from gradet.images import ImageSource, read_image
+from gradet.images.pages import read_pages
 from gradet.images.writing import write_image
-from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.journal import Run, journalled
-from gradet.tasks.detect import batch_options, fingerprint, search_options
+from gradet.tasks.batch.manifest import input_digest
+from gradet.tasks.batch.outputs import Outputs, Staging, output_folder
+from gradet.tasks.options import batch_options, fingerprint, search_options
 
 if TYPE_CHECKING:
     from gradet.detector import Detector, Effort
 
 Size = int | tuple[int, int] | None
 Format = Literal["jpg", "png", "webp"]
+Pages = list[tuple[int | None, list[str]]]  # each page's number, and the names of its crops
 
 MARGIN = 0.2
 _MAX_SIDE = 8192
@@ -33,11 +39,16 @@ _CROP_NAME = re.compile(rf"(.*)-\d+\.({'|'.join(get_args(Format))})", re.DOTALL)
 
 
 class Cropped(NamedTuple):
-    """The crops written for one file, best first, or the reason why it could not be read."""
+    """The crops written for one picture, best first, or the reason why its file could not be read.
+
+    Attributes:
+        page: in a TIFF of several pages, the page's number from 1.
+    """
 
     file: str
     crops: Sequence[Path] = ()
     error: str | None = None
+    page: int | None = None
 
 
 def crop_image(
@@ -85,18 +96,20 @@ def crop_files(
     effort: "Effort" = "best",
     rotation: float = 0,
     threads: int | None = None,
+    overwrite: bool = False,
     executor: Executor | str | None = None,
     workers: int | None = None,
     resume: bool = False,
     progress: bool = False,
     on_error: Callable[[str], None] | None = None,
 ) -> list[Cropped]:
-    """`crop_image` for many pictures. The crops of a.jpg are a-1.jpg, a-2.jpg and so on.
+    """`crop_image` for many pictures. The crops of a.jpg are a-1.jpg, a-2.jpg and so on, through all its pages.
 
     Args:
         sources: files, folders, globs and URLs.
         output: a folder for the crops.
         format: the crops' file format.
+        overwrite: whether to replace files that are not this job's own, unchanged output from the same input.
         executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
             then use. By default, threads.
         workers: how many files are worked on at once. By default, one a core.
@@ -111,22 +124,52 @@ def crop_files(
         raise GradetError(f"the format is one of {', '.join(get_args(Format))}, not {format!r}")
     options = batch_options(detector, inputs, options) | {"margin": margin, "size": size, "align": align}
     inputs.protect(Path(output, f"{inputs.stem(item)}-1.{format}") for item in inputs if not item.fault)
-    _check_no_crops(Path(output), inputs, run)
-    whole_names = frozenset(item.name for item in inputs if inputs.stem(item) == item.name)
-    job = _Job(detector, options, make_output_folder(output), format, whole_names)
     settings = ["crop", fingerprint(detector), options | {"threads": None}, format]
-    with journalled(job, inputs, run, job.folder / UNFINISHED, settings) as outcomes:
-        return [Cropped(item.file, [Path(output, name) for name in names or ()], why) for item, names, why in outcomes]
+    with output_folder(output, settings, overwrite) as outputs:
+        job = _Job(detector, options, outputs.staging, format)
+        commit = partial(_commit, outputs, inputs, _check_earlier_crops(outputs, inputs), format)
+        with journalled(job, inputs, run, outputs.folder / UNFINISHED, settings, commit) as outcomes:
+            return [
+                Cropped(item.file, [Path(output, name) for name in names], error, page)
+                for item, pages, error in outcomes
+                for page, names in pages or [(None, [])]
+            ]
 
 
-def _check_no_crops(folder: Path, inputs: Inputs, run: Run) -> None:
-    """How many crops a picture has is not known beforehand, so no file may have the name of any."""
-    stems = {inputs.stem(item).casefold() for item in inputs}
-    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*-*"))
-    taken = [folder / name for name in names if (match := _CROP_NAME.fullmatch(name)) and match[1].casefold() in stems]
-    inputs.protect(taken)
-    if taken and not (run.resume and (folder / UNFINISHED).exists()):
-        raise GradetError(f"{taken[0]} would be overwritten or pass for a new crop; choose an empty output folder")
+def _check_earlier_crops(outputs: Outputs, inputs: Inputs) -> dict[str, list[Path]]:
+    """By stem, the files with the name of any crop of an input, since how many it has is not known beforehand."""
+    owners: dict[str, list[Input]] = defaultdict(list)
+    earlier: dict[str, list[Path]] = defaultdict(list)
+    for path in outputs.folder.rglob("*-*"):
+        if match := _CROP_NAME.fullmatch(path.relative_to(outputs.folder).as_posix()):
+            earlier[match[1]].append(path)
+    for item in inputs if earlier else ():
+        owners[folded(inputs.stem(item))] += [] if item.fault else [item]
+    earlier = {stem: paths for stem, paths in earlier.items() if owners.get(folded(stem))}
+    inputs.protect(path for paths in earlier.values() for path in paths)
+    for stem, paths in earlier.items():
+        digests = [digest for item in owners[folded(stem)] for digest in item.digests()]
+        for path in paths:
+            outputs.check(path, digests)
+    return earlier
+
+
+def _commit(
+    outputs: Outputs,
+    inputs: Inputs,
+    earlier: dict[str, list[Path]],
+    format: Format,
+    item: Input,
+    value: tuple[Pages, str],
+) -> Pages:
+    """Give an input's staged crops their names, and remove those of an earlier run that found more."""
+    (pages, digest), stem, numbers = value, inputs.stem(item), itertools.count(1)
+    names = {staged: f"{stem}-{next(numbers)}.{format}" for _, crops in pages for staged in crops}
+    for staged, name in names.items():
+        outputs.commit(outputs.staging.folder / staged, outputs.folder / name, [digest])
+    for path in set(earlier.get(stem, ())) - {outputs.folder / name for name in names.values()}:
+        outputs.remove(path)
+    return [(page, [names[staged] for staged in crops]) for page, crops in pages]
 
 
 @dataclass(frozen=True)
@@ -171,14 +214,18 @@ class _Framing:
 class _Job:
     detector: "Detector"
     options: dict[str, Any]
-    folder: Path
+    staging: Staging
     format: Format
-    whole_names: frozenset[str]  # which keep their suffix, since another input has the same stem
 
-    def __call__(self, item: Input) -> list[str]:
-        crops = crop_image(self.detector, read_image(item.source(), item.file), **self.options)
-        stem = item.name if item.name in self.whole_names else posixpath.splitext(item.name)[0]
-        names = [f"{stem}-{number}.{self.format}" for number in range(1, len(crops) + 1)]
-        for crop, name in zip(crops, names, strict=True):
-            write_image(crop, output_path(self.folder, name))
+    def __call__(self, item: Input) -> tuple[Pages, str]:
+        source = item.source()
+        return [(page, self._stage(item, pixels)) for page, pixels in read_pages(source, item.file)], input_digest(
+            source
+        )
+
+    def _stage(self, item: Input, pixels: np.ndarray) -> list[str]:
+        names = []
+        for crop in crop_image(self.detector, pixels, **self.options):
+            write_image(crop, staged := self.staging.path(f"{item.name}.{self.format}"))
+            names.append(staged.name)
         return names

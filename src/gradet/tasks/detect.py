@@ -2,47 +2,55 @@
 
 import base64
 import gzip
-import hashlib
 import io
 import json
-import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
-import numpy as np
-
 from gradet.detections import Detections
 from gradet.errors import GradetError
-from gradet.files import UNFINISHED, StrPath, check_writable, is_stream
-from gradet.images import read_image
+from gradet.files import UNFINISHED, StrPath, identity, is_stream
 from gradet.images.finding import is_image_name, is_media_name, is_video_name
+from gradet.images.pages import page_writer, read_pages
 from gradet.images.writing import viewable_name, write_image
-from gradet.tasks.batch.inputs import Input, Inputs, make_output_folder, output_path
+from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.journal import Run, journalled
-from gradet.tasks.batch.manifest import claim
+from gradet.tasks.batch.manifest import input_digest
+from gradet.tasks.batch.outputs import Outputs, Staging, output_file, output_folder
 from gradet.tasks.batch.runner import Outcome, run_batch
 from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
+from gradet.tasks.options import batch_options, fingerprint, search_options
 
 if TYPE_CHECKING:
     from gradet.detector import Detector, Effort
 
+Result = tuple[Input, Record, str]  # with the input's digest, if the record is to go into a file
+
 
 class FileResult(NamedTuple):
-    """The detections in one file, or the reason why it could not be read."""
+    """The detections in one picture, or the reason why its file could not be read.
+
+    Attributes:
+        page: in a TIFF of several pages, the page's number from 1.
+    """
 
     file: str
     width: int = 0
     height: int = 0
     detections: Detections | None = None
     error: str | None = None
+    page: int | None = None
 
 
 @dataclass
 class Summary:
-    """Counts for a whole batch, and the label files that were left alone because someone had written them."""
+    """Counts for a whole batch, and the label files that were left alone because they are the user's."""
 
     files: int = 0
     failed: int = 0
@@ -63,7 +71,7 @@ def detect_files(
     executor: Executor | None = None,
     workers: int | None = None,
 ) -> Iterator[FileResult]:
-    """Yield a result for each picture, in a stable order. The search options are those of `Detector.detect`.
+    """Yield a result for each picture or page, in a stable order. The search options are those of `Detector.detect`.
 
     Args:
         sources: files, folders, globs and URLs.
@@ -72,8 +80,8 @@ def detect_files(
     """
     inputs, options = Inputs(sources), search_options(min_size, max_size, threshold, effort, rotation, threads)
     job = _Detect(detector, batch_options(detector, inputs, options))
-    outcomes = run_batch(job.result, inputs, executor, workers)
-    return (value or FileResult(item.file, error=error) for item, value, error in outcomes)
+    outcomes = run_batch(job.results, inputs, executor, workers)
+    return (result for item, pages, error in outcomes for result in pages or [FileResult(item.file, error=error)])
 
 
 def write_detections(
@@ -89,6 +97,7 @@ def write_detections(
     effort: "Effort" = "best",
     rotation: float = 0,
     threads: int | None = None,
+    overwrite: bool = False,
     executor: Executor | str | None = None,
     workers: int | None = None,
     resume: bool = False,
@@ -102,6 +111,7 @@ def write_detections(
         output: a file, which appears only when whole, or a folder for "yolo" and "labelme". By default, stdout.
         format: by default "jsonl", or "csv" for an output that ends in `.csv`.
         draw: a folder for annotated copies.
+        overwrite: whether to replace files that are not this job's own, unchanged output from the same input.
         executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
             then use. By default, threads.
         workers: how many files are worked on at once. By default, one a core.
@@ -112,92 +122,185 @@ def write_detections(
     inputs = Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
     run = Run(executor, workers, resume, progress, on_error)
     threads = threads or (workers if len(inputs) == 1 else None)
-    options = search_options(min_size, max_size, threshold, effort, rotation, threads)
+    options = batch_options(detector, inputs, search_options(min_size, max_size, threshold, effort, rotation, threads))
     path = None if output is None or str(output) == "-" else Path(output)
     format = format or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
-    options = batch_options(detector, inputs, options)
     if draw:
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
-    journal = _prepare_output(path, format, inputs, detector)
-    video = None if format in LABEL_FORMATS else run.video_options(inputs)
-    job = _Detect(detector, options, make_output_folder(draw) if draw else None, video, bool(journal or run.remote))
-    if job.draw:
-        claim(job.draw, "draw", ((viewable_name(item.name), item) for item in inputs))
-    settings = journal and ["detect", fingerprint(detector), options | {"threads": None}, job.draw]
-    summary = Summary()
-    with journalled(job.record, inputs, run, journal, settings) as outcomes:
-        records = _records(outcomes, summary, run)
-        summary.kept = write_records(records, format, path, inputs, detector.classes, detector.keypoint_names)
+    journal, summary = _journal_for(path, format, inputs), Summary()
+    settings = ["detect", fingerprint(detector), options | {"threads": None}] if journal or draw else []
+    with ExitStack() as stack:
+        drawings, labels = _hold(stack, [draw, path if format in FOLDER_FORMATS else None], settings, overwrite)
+        for item in inputs:
+            if drawings and not item.fault:
+                drawings.check(drawings.folder / viewable_name(item.name), item.digests(), item)
+        write: Callable[[Iterable[Result]], None]
+        if labels:
+            write = _label_writer(labels, format, inputs, detector, summary, run)
+        else:
+            held = stack.enter_context(output_file(path, [settings, format], overwrite)) if path and journal else None
+            write = _file_writer(held, path, format, inputs, detector)
+        video = None if format in LABEL_FORMATS else run.video_options(inputs)
+        staging = drawings.staging if drawings else None
+        job = _Detect(detector, options, staging, video, bool(journal or run.remote), bool(settings))
+        commit = partial(_commit_drawing, drawings) if drawings else None
+        resumable = [settings, format in LABEL_FORMATS, draw and Path(draw).absolute()]
+        with journalled(job.record, inputs, run, journal, resumable, commit) as outcomes:
+            write(_results(outcomes, summary, run))
     return summary
 
 
-def search_options(
-    min_size: float | None,
-    max_size: float | None,
-    threshold: float | None,
-    effort: "Effort",
-    rotation: float,
-    threads: int | None,
-) -> dict[str, Any]:
-    """The options for `Detector.detect` that are not at their defaults, so that one search is always written alike."""
-    options = {"min_size": min_size, "max_size": max_size, "threshold": threshold, "threads": threads}
-    others = {"effort": None if effort == "best" else effort, "rotation": rotation or None}
-    return {name: value for name, value in (options | others).items() if value is not None}
+def _journal_for(path: Path | None, format: Format, inputs: Inputs) -> Path | None:
+    """The place for an output's journal. An output that is unfit whatever it holds now is refused."""
+    if format not in get_args(Format):
+        raise GradetError(f"the format is one of {', '.join(get_args(Format))}, not {format!r}")
+    if format in FOLDER_FORMATS:
+        if path is None or inputs.remote:
+            raise GradetError(f"{format} labels are a file for each local picture; name a folder with --output")
+        inputs.protect(path / f"{inputs.stem(item)}.json" for item in inputs if not item.fault)
+        return path / UNFINISHED
+    if path is None or is_stream(path):
+        return None
+    if path.is_dir():
+        raise GradetError(f"{path} is a folder, but {format} results are one file; name that with --output")
+    inputs.protect([path])
+    if is_media_name(path) or path.suffix == ".gradet":
+        raise GradetError(
+            f"{path} is the name of a picture, video or model, but --output is for {format}; see also --draw"
+        )
+    return path.with_name(f"{path.name}.partial")
 
 
-def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:
-    """Options for `Detector.detect` in a batch, which spends its cores on files and not within one.
-
-    They are tried once here, so that a bad one fails once and the kernels are loaded before workers start.
-    """
-    if len(inputs) < 2:
-        return options
-    options = {"threads": 1} | options
-    detector.detect(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8), **options)
-    return options
+def _hold(stack: ExitStack, folders: list[StrPath | None], settings: object, overwrite: bool) -> list[Outputs | None]:
+    """Each folder once, and in a fixed order, so that no run waits for itself or for one that waits for it."""
+    held: dict[object, Outputs] = {}
+    for folder in sorted((Path(folder) for folder in folders if folder), key=Path.resolve):
+        if identity(folder) not in held:
+            outputs = stack.enter_context(output_folder(folder, settings, overwrite, "draw"))
+            held[identity(folder)] = outputs
+    return [held[identity(folder)] if folder else None for folder in folders]
 
 
-def fingerprint(detector: "Detector") -> str:
-    """The same for equal models, in any process."""
-    pickler = pickle.Pickler(buffer := io.BytesIO())
-    pickler.fast = True  # without the memo, the bytes depend on values alone and not on which objects are shared
-    pickler.dump(detector)
-    return hashlib.sha256(buffer.getbuffer()).hexdigest()
+def _label_writer(
+    outputs: Outputs, format: Format, inputs: Inputs, detector: "Detector", summary: Summary, run: Run
+) -> Callable[[Iterable[Result]], None]:
+    """Check a folder of labels, and return the function that writes it."""
+    from gradet.tasks.batch.label_folder import LabelWriter
+
+    def fail(error: str) -> None:
+        summary.failed += 1
+        if run.on_error:
+            run.on_error(error)
+
+    writer = LabelWriter(outputs, format, inputs, detector.classes)
+    writer.check()
+    summary.kept = writer.kept
+    return partial(writer.write_all, on_error=fail)
+
+
+def _file_writer(
+    outputs: Outputs | None, path: Path | None, format: Format, inputs: Inputs, detector: "Detector"
+) -> Callable[[Iterable[Result]], None]:
+    """Check a file of results, and return the function that writes it. Without `outputs` it is a stream, or stdout."""
+    if outputs and path and len(inputs.faults) < len(inputs):
+        try:
+            outputs.check(path, (digest for item in inputs for digest in item.digests()))
+        except GradetError as error:
+            for fault in inputs.faults[:1]:  # a likely cause
+                error.add_note(fault)
+            raise
+
+    def write(results: Iterable[Result]) -> None:
+        digests = set()
+
+        def records() -> Iterator[tuple[Input, Record]]:
+            for item, record, digest in results:
+                digests.update([digest] if digest else [])
+                yield item, record
+
+        staged = outputs.staging.path(path) if outputs and path else path
+        # A file's name need not be valid text; its bytes pass through unchanged.
+        with (
+            staged.open("w", encoding="utf-8", errors="surrogateescape") if staged else nullcontext(sys.stdout) as file
+        ):
+            write_records(
+                records(), format, file, path and path.parent, inputs, detector.classes, detector.keypoint_names
+            )
+        if outputs and path and staged and digests:
+            outputs.commit(staged, path, digests)
+
+    return write
+
+
+def _commit_drawing(outputs: Outputs, item: Input, value: Record) -> Record:
+    staged, target = outputs.staging.folder / value.pop("drawing"), outputs.folder / viewable_name(item.name)
+
+    def then_commit(records: Iterator[Record]) -> Iterator[Record]:
+        yield from records
+        outputs.commit(staged, target, [value["digest"]], item)
+
+    if isinstance(value["records"], Iterator):  # a video, which is drawn as its records are read
+        return value | {"records": then_commit(value["records"])}
+    outputs.commit(staged, target, [value["digest"]], item)
+    return value
 
 
 @dataclass(frozen=True)
 class _Detect:
     detector: "Detector"
     options: dict[str, Any]
-    draw: Path | None = None
-    video: dict[str, Any] | None = None
+    draw: Staging | None = None
+    video: dict[str, Any] | None = None  # None where the format is labels, which are for single pictures
     packed: bool = False
+    recorded: bool = False
 
-    def result(self, item: Input) -> FileResult:
-        pixels = read_image(item.source(), item.file)
-        found = self.detector.detect(pixels, **self.options)
-        if self.draw:
-            write_image(found.draw(pixels), output_path(self.draw, viewable_name(item.name)))
-        return FileResult(item.file, pixels.shape[1], pixels.shape[0], found)
+    def results(self, item: Input) -> list[FileResult]:
+        return [
+            FileResult(
+                item.file, pixels.shape[1], pixels.shape[0], self.detector.detect(pixels, **self.options), page=page
+            )
+            for page, pixels in read_pages(item.source(), item.file)
+        ]
 
     def record(self, item: Input) -> Record:
-        if is_video_name(item.name):
-            if self.video is None:
-                raise GradetError(f"{item.file} is a video, but labels are for pictures; use the format jsonl or csv")
-            return {"frames": _pack(self._frames(item)) if self.packed else self._frames(item)}
-        _, width, height, found, _ = self.result(item)
-        assert found is not None
-        return {"width": width, "height": height, "detections": self._rows(found)}
+        """A record for each page or frame, the input's digest, and the name under which its drawing is staged."""
+        source, drawing = item.source(), self.draw.path(viewable_name(item.name)) if self.draw else None
+        records: Iterable[Record] | str
+        if not is_video_name(item.name):
+            records = list(self._pages(item, source, drawing))
+        elif self.video is None:
+            raise GradetError(f"{item.file} is a video, but labels are for pictures; use the format jsonl or csv")
+        else:
+            frames = self._frames(item, source, drawing)
+            records = _pack(frames) if self.packed else frames
+        value = {"records": records, "digest": input_digest(source) if self.recorded else ""}
+        return value | {"drawing": drawing.name} if drawing else value
 
     def _rows(self, found: Detections) -> list[Record]:
         return describe(found, self.detector.keypoint_names, angles=bool(self.options.get("rotation")))
 
-    def _frames(self, item: Input) -> Iterator[Record]:
-        from gradet.tasks.video import detect_video
+    def _pages(self, item: Input, source: str | bytes, drawing: Path | None) -> Iterator[Record]:
+        with ExitStack() as stack:
+            for page, pixels in read_pages(source, item.file):
+                if page and self.video is None:
+                    raise GradetError(
+                        f"{item.file} has several pages, but labels are for single pictures; use jsonl or csv"
+                    )
+                found = self.detector.detect(pixels, **self.options)
+                if drawing:
+                    if page in (None, 1):
+                        add = stack.enter_context(page_writer(drawing)) if page else partial(write_image, path=drawing)
+                    add(found.draw(pixels))
+                size = {"width": pixels.shape[1], "height": pixels.shape[0]}
+                yield ({"page": page} if page else {}) | size | {"detections": self._rows(found)}
 
-        draw = self.draw and output_path(self.draw, viewable_name(item.name))
-        options = self.options | (self.video or {})
-        for result in detect_video(self.detector, item.source(), draw=draw, name=item.file, **options):
+    def _frames(self, item: Input, source: str | bytes, drawing: Path | None) -> Iterator[Record]:
+        from gradet.tasks.video import track_video
+
+        assert self.video
+        options: dict[str, Any] = self.options | {"threads": 1}
+        find = partial(self.detector.detect, **options)
+        for result in track_video(find, source, item.file, drawing, **self.video):
             rows = self._rows(result.detections)
             for row, track, filled in zip(rows, result.tracks.tolist(), result.filled.tolist(), strict=True):
                 row |= {"track": track, "filled": filled}
@@ -212,51 +315,21 @@ def _pack(frames: Iterable[Record]) -> str:
     return base64.b64encode(buffer.getbuffer()).decode()
 
 
-def _unpack(value: Record, run: Run) -> Iterator[Record]:
-    frames = value.get("frames", [value])
-    if isinstance(frames, str):
-        frames = map(json.loads, gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(frames))))
+def _unpack(records: Iterable[Record] | str, run: Run) -> Iterator[Record]:
+    if isinstance(records, str):
+        records = map(json.loads, gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(records))))
     try:
-        yield from frames
+        yield from records
     except GradetError as error:  # from a video that is only now being read
         if run.on_error:
             run.on_error(str(error))
         yield {"error": str(error)}
 
 
-def _records(outcomes: Iterable[Outcome], summary: Summary, run: Run) -> Iterator[tuple[Input, Record]]:
+def _results(outcomes: Iterable[Outcome], summary: Summary, run: Run) -> Iterator[Result]:
     for item, value, error in outcomes:
         summary.files += 1
-        for record in _unpack(value or {"error": error}, run):
+        for record in _unpack(value["records"] if value else [{"error": error}], run):
             summary.failed += "error" in record
             summary.detections += len(record.get("detections", ()))
-            yield item, {"file": item.file} | record
-
-
-def _prepare_output(path: Path | None, format: Format, inputs: Inputs, detector: "Detector") -> Path | None:
-    """Refuse an unfit output before the work and not after it. Returns the place for its journal."""
-    if format not in get_args(Format):
-        raise GradetError(f"the format is one of {', '.join(get_args(Format))}, not {format!r}")
-    if format in FOLDER_FORMATS:
-        if path is None or inputs.remote:
-            raise GradetError(f"{format} labels are a file for each local picture; name a folder with --output")
-        inputs.protect(path / f"{inputs.stem(item)}.json" for item in inputs if not item.fault)
-        if format == "yolo":
-            from gradet.labels import yolo
-
-            yolo.numbering(path, detector.classes)
-        folder = make_output_folder(path)
-        if format == "labelme":
-            claim(folder, format, ((f"{inputs.stem(item)}.json", item) for item in inputs), strangers=True)
-        return folder / UNFINISHED
-    if path is None or is_stream(path):
-        return None
-    if path.is_dir():
-        raise GradetError(f"{path} is a folder, but {format} results are one file; name that with --output")
-    inputs.protect([path])
-    check_writable(path)
-    if is_media_name(path) or path.suffix == ".gradet":
-        raise GradetError(
-            f"{path} is the name of a picture, video or model, but --output is for {format}; see also --draw"
-        )
-    return path.with_name(f"{path.name}.partial")
+            yield item, {"file": item.file} | record, value["digest"] if value else ""

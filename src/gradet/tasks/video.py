@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,12 +17,15 @@ from gradet.errors import GradetError, needs_extra
 from gradet.files import StrPath, check_distinct
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
 from gradet.tasks.batch.journal import progress_bar
-from gradet.tasks.detect import search_options
+from gradet.tasks.batch.outputs import staged_file
+from gradet.tasks.options import fingerprint, search_options
 from gradet.video.tracking import FrameResult, track
 
 if TYPE_CHECKING:
     from gradet.detector import Detector, Effort
     from gradet.video.reading import Video
+
+MAX_GAP = 0.5  # seconds
 
 
 def detect_video(
@@ -30,7 +33,8 @@ def detect_video(
     source: StrPath | bytes,
     *,
     draw: StrPath | None = None,
-    max_gap: float = 0.5,
+    overwrite: bool = False,
+    max_gap: float = MAX_GAP,
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
@@ -46,20 +50,37 @@ def detect_video(
 
     Args:
         draw: a video file to write with the boxes drawn in. It appears once the last frame has been yielded.
+        overwrite: whether to replace a file that is not this job's own, unchanged drawing of the same video.
         max_gap: for how many seconds an object may be missed and still keep its track, with its boxes filled in.
         threads: how many frames are worked on at once. By default, one a core.
         progress: whether to show a bar on stderr.
         name: what errors call the source.
     """
+    if not 0 <= max_gap <= 60:
+        raise GradetError(f"max_gap must be from 0 to 60 seconds, not {max_gap!r}")
+    options = search_options(min_size, max_size, threshold, effort, rotation, threads=1)
+    with ExitStack() as stack:
+        if draw:
+            check_video_target(source, draw)
+            settings = ["detect_video", fingerprint(detector), options, max_gap]
+            draw = stack.enter_context(staged_file(draw, settings, overwrite, media=[source]))
+        yield from track_video(partial(detector.detect, **options), source, name, draw, threads, progress, max_gap)
+
+
+def track_video(
+    find: Callable[[np.ndarray], Detections],
+    source: StrPath | bytes,
+    name: str | None,
+    draw: StrPath | None,
+    threads: int | None,
+    progress: bool,
+    max_gap: float = MAX_GAP,
+) -> Iterator[FrameResult]:
+    """`detect_video` for a caller that has checked the options and staged the drawing."""
     check_video_extra(name or "a video")
     from gradet.video.reading import open_video
 
-    if not 0 <= max_gap <= 60:
-        raise GradetError(f"max_gap must be from 0 to 60 seconds, not {max_gap!r}")
-    if draw:
-        check_video_target(source, draw)
-    options = search_options(min_size, max_size, threshold, effort, rotation, threads=1)
-    threads, find = threads or cores(), partial(detector.detect, **options)
+    threads = threads or cores()
     with open_video(source, name, threads) as video, closing(search_frames(video, find, progress)) as frames:
         results = track(frames, max_gap)
         if not draw:

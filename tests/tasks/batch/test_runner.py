@@ -3,12 +3,15 @@ import itertools
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from fakes import Rectangles, die_once, numbered_pictures, picture
 
 from gradet.errors import GradetError
+from gradet.tasks.batch import executors
 from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.journal import Run, journalled
 from gradet.tasks.batch.runner import run_batch
@@ -110,3 +113,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(tmp_path):
     assert outcomes == list(run_batch(job, inputs))
     assert write_detections(Rectangles(), f"file://{tmp_path}/in", tmp_path / "here").detections == 30
     assert (tmp_path / "there").read_text() == (tmp_path / "here").read_text()
+
+
+def test_windows_gets_no_more_processes_than_it_allows(monkeypatch):
+    monkeypatch.setattr(executors, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(executors, "process_pool", nullcontext)
+    with executors.start_workers("processes", 128, 1000, urls=False) as started:
+        assert started == (61, 61)

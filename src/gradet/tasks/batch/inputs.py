@@ -5,39 +5,44 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from gradet.errors import GradetError, ImageError, needs_extra
-from gradet.files import OUTPUT_MARKER, StrPath, as_paths
+from gradet.errors import GradetError
+from gradet.files import OUTPUT_MARKER, StrPath, as_paths, folded, identity
 from gradet.images.finding import expand, is_image_name
+from gradet.tasks.batch.manifest import input_digest
+from gradet.tasks.batch.urls import fetch, is_url, list_url, steps, without_secrets
 
 
 class Input(NamedTuple):
     """One file of a batch.
 
     Attributes:
-        file: the path or URL as the user would write it, for results and messages.
+        file: the path or URL as the user would write it, but with no password or token, for results and messages.
         location: the absolute path or URL, which means the same in another process.
         name: a relative path that no other input has, under which to write output.
         fault: why there is nothing to read, for a source that matched no file.
+        listing: the same for the inputs of one batch.
     """
 
     file: str
     location: str
     name: str
     fault: str | None = None
+    listing: str = ""
 
     def source(self) -> str | bytes:
         """The local path, or the bytes behind a URL."""
-        if not is_url(self.location):
-            return self.location
-        try:
-            filesystem, path = _filesystem(self.location)
-            return filesystem.cat_file(path)
-        except Exception as error:  # each file system has errors of its own
-            raise ImageError(f"{self.file} cannot be fetched ({error!r}); check the address") from error
+        return fetch(self.location, self.listing) if is_url(self.location) else self.location
+
+    def digests(self) -> Iterator[str]:
+        """What a manifest knows this input by, worked out only when it is asked for. Nothing, if it cannot be read."""
+        with suppress(OSError, GradetError):
+            if not self.fault:
+                yield input_digest(self.source())
 
 
 class Inputs:
@@ -55,17 +60,16 @@ class Inputs:
     ) -> None:
         self._folder = os.getcwd()  # noqa: PTH109
         self._faults: dict[str, str] = {}
-        ours = [
-            os.path.realpath(folder) + os.sep for folder in outputs if folder and Path(folder, OUTPUT_MARKER).exists()
-        ]
+        self._listing = os.urandom(8).hex()
+        ours = {identity(folder) for folder in outputs if folder and Path(folder, OUTPUT_MARKER).exists()}
         files: dict[str, str] = {}
         roots = []
         for source in as_paths(sources):
-            found, root = _list_url(source, wanted) if is_url(source) else _list_local(source, wanted, ours)
+            found, root = list_url(source, wanted) if is_url(source) else _list_local(source, wanted, ours)
             if not found:
                 found = [source]
                 self._faults[source] = (
-                    f"{source} holds no files that gradet can read"
+                    f"{_shown(source)} holds no files that gradet can read"
                     if is_url(source) or Path(source).is_dir() or set(source) & set("*?")
                     else f"{source} does not exist; check the path"
                 )
@@ -74,14 +78,26 @@ class Inputs:
                 files.setdefault(self._locate(file), file)
         self._files = list(files.values())
         self._depth = len(os.path.commonprefix(roots))  # noqa: RUF071 (these are lists of steps)
+        self._numbers, seen = dict[str, int](), Counter[str]()  # for addresses that differ only in what is not shown
+        for url in filter(is_url, self._files):
+            seen[shown := without_secrets(url)] += 1
+            if seen[shown] > 1:
+                self._numbers[url] = seen[shown]
 
     def __len__(self) -> int:
         return len(self._files)
 
     def __iter__(self) -> Iterator[Input]:
         for file in self._files:
-            name = "/".join(self._parts(file)[self._depth :])
-            yield Input(file, self._locate(file), name, self._faults.get(file))
+            shown, name = _shown(file), "/".join(self._parts(file)[self._depth :])
+            if number := self._numbers.get(file):
+                shown, name = f"{shown}#{number}", f"~{number}".join(posixpath.splitext(name))
+            yield Input(shown, self._locate(file), name, self._faults.get(file), self._listing)
+
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong with each source that matched no file."""
+        return list(self._faults.values())
 
     @property
     def remote(self) -> bool:
@@ -91,25 +107,24 @@ class Inputs:
     def stem(self, item: Input) -> str:
         """The name without its suffix, or with it where `a.jpg` and `a.png` would otherwise share one."""
         stem = _without_suffix(item.name)
-        return item.name if stem.casefold() in self._shared_stems else stem
+        return item.name if folded(stem) in self._shared_stems else stem
 
     def protect(self, targets: Iterable[StrPath]) -> None:
         """Refuse, before anything is written, if two targets are one file or if a target is an input."""
-        seen: set[int] = set()
-        existing: dict[tuple[int, int] | None, str] = {}
+        seen, existing = dict[str, str](), {}
         for target in map(str, targets):
-            if (key := hash(target)) in seen:
+            if (other := seen.get(key := folded(target))) and (other == target or _are_one_name(other, target)):
                 raise GradetError(f"two inputs would both be written to {target}; rename one of them")
-            seen.add(key)
-            if identity := _identity(target):
-                existing[identity] = target
+            seen[key] = target
+            if same := identity(target):
+                existing[same] = target
         for file in self._files if existing else ():
-            if (identity := _identity(file)) in existing:
-                raise GradetError(f"writing {existing[identity]} would overwrite an input; choose another output")
+            if (same := identity(file)) in existing:
+                raise GradetError(f"writing {existing[same]} would overwrite an input; choose another output")
 
     @cached_property
     def _shared_stems(self) -> set[str]:
-        counts = Counter(_without_suffix(item.name).casefold() for item in self)
+        counts = Counter(folded(_without_suffix(item.name)) for item in self)
         return {stem for stem, count in counts.items() if count > 1}
 
     def _locate(self, file: str) -> str:
@@ -122,89 +137,57 @@ class Inputs:
 
     def _parts(self, file: str) -> list[str]:
         """The steps of a location, none of which can lead out of an output folder."""
-        location = self._locate(file)
-        if is_url(file) or os.sep != "/":
-            location = location.replace("\\", "/").replace(":", "").replace("?", "_")
-        return ["__" if part == ".." else part for part in location.split("/") if part not in ("", ".")]
+        if is_url(file):
+            parts = steps(file)
+        elif os.sep == "/":
+            parts = self._locate(file).split("/")
+        else:
+            parts = self._locate(file).replace(":", "").replace("?", "_").split(os.sep)  # noqa: PTH206
+        return ["__" if part == ".." else part for part in parts if part not in ("", ".")]
 
 
-def make_output_folder(folder: StrPath) -> Path:
-    """Make a folder for a batch's pictures and return its absolute path. A new one is marked as holding no input."""
-    path = Path(folder).absolute()
-    if path.is_file():
-        raise GradetError(f"{folder} is a file; give a folder to write into")
-    path.mkdir(parents=True, exist_ok=True)
-    if not any(path.iterdir()):
-        (path / OUTPUT_MARKER).touch()
-    return path
-
-
-def output_path(folder: Path, name: str) -> Path:
-    """Where a worker writes `name`. One on another machine must not make a folder of its own there."""
-    if not folder.is_dir():
-        raise GradetError(f"{name}: its worker cannot see {folder}; write into a shared folder")
-    return folder / name
-
-
-def is_url(source: str) -> bool:
-    """Whether a source is for fsspec to open."""
-    return "://" in source
+def _shown(file: str) -> str:
+    return without_secrets(file) if is_url(file) else file
 
 
 def _without_suffix(name: str) -> str:
     return posixpath.splitext(name)[0]
 
 
-def _identity(path: str) -> tuple[int, int] | None:
-    """The same for every name of one file, through links and on file systems that ignore case."""
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
+def _are_one_name(first: str, second: str) -> bool:
+    """Whether the disk takes two paths for one, given that they differ only in case or in how accents are coded."""
+    import tempfile
+
+    folder = next(parent for parent in Path(first).absolute().parents if parent.is_dir())
+    with tempfile.TemporaryDirectory(prefix=".gradet-", dir=folder) as scratch:
+        for one, other in zip(Path(first).parts, Path(second).parts, strict=True):
+            if one != other:
+                Path(scratch, one).touch()
+                if not Path(scratch, other).exists():
+                    return False
+    return True
 
 
 def _fixed_folder(pattern: str) -> str:
     """The deepest folder of a glob that holds no wildcard."""
-    while glob.has_magic(pattern := os.path.dirname(pattern)):  # noqa: PTH120 (URLs too)
+    while glob.has_magic(pattern := os.path.dirname(pattern)):  # noqa: PTH120
         pass
     return pattern
 
 
-def _list_local(source: str, wanted: Callable[[str], bool], ours: list[str]) -> tuple[list[str], str]:
+def _list_local(source: str, wanted: Callable[[str], bool], ours: set) -> tuple[list[str], str]:
     path = Path(source)
     if path.is_dir():
         root = str(path.resolve()) if path.name == ".." else source
     else:
         root = str(path.parent) if path.exists() else _fixed_folder(source)
-    inside = tuple(folder for folder in ours if not (os.path.realpath(root) + os.sep).startswith(folder))
+
+    @cache
+    def outputs_around(folder: str) -> set:
+        real = Path(folder).resolve()
+        return ours.intersection(map(identity, (real, *real.parents)))
+
     files = expand(source, wanted)
-    if inside:
-        files = (file for file in files if not (str(Path(file).parent.resolve()) + os.sep).startswith(inside))
+    if ours:  # an output folder that the user names as a source is meant as one
+        files = (file for file in files if outputs_around(os.path.dirname(file)) <= outputs_around(root))  # noqa: PTH120
     return list(files), root
-
-
-def _list_url(source: str, wanted: Callable[[str], bool]) -> tuple[list[str], str]:
-    filesystem, path = _filesystem(source)
-    try:
-        if filesystem.isfile(path) and (wanted(path) or not filesystem.isdir(path)):
-            return [source], source.rpartition("/")[0]
-        pattern = glob.has_magic(path)
-        paths = filesystem.glob(path) if pattern else filesystem.find(path)
-    except Exception as error:  # each file system has errors of its own
-        raise GradetError(f"{source} cannot be listed ({error!r}); check the address") from error
-    files = [name for name in sorted(paths) if wanted(name) and not posixpath.basename(name).startswith(".")]
-    # Listings leave out the protocol and, for some, the host, so each path is put back behind what the user wrote.
-    root, fixed = (_fixed_folder(source), _fixed_folder(path)) if pattern else (source, path)
-    return [f"{root.rstrip('/')}/{name[len(fixed) :].lstrip('/')}" for name in files], root
-
-
-def _filesystem(url: str) -> tuple:
-    try:
-        import fsspec
-    except ImportError:
-        raise GradetError(needs_extra(f"{url}, a URL,", "cluster", "fsspec")) from None
-    try:
-        return fsspec.core.url_to_fs(url)
-    except (ImportError, ValueError) as error:
-        raise GradetError(f"{url} cannot be opened: {error}") from None

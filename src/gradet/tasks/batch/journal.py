@@ -19,7 +19,13 @@ from gradet.errors import GradetError
 from gradet.images.finding import is_video_name
 from gradet.tasks.batch.executors import PROCESSES, start_workers
 from gradet.tasks.batch.inputs import Input, Inputs
-from gradet.tasks.batch.runner import Job, Outcome, run_batch
+from gradet.tasks.batch.manifest import job_digest
+from gradet.tasks.batch.runner import Job, Outcome, attempt, run_batch
+from gradet.tasks.batch.urls import is_url
+
+Commit = Callable[[Input, Any], Any]  # puts a job's staged files in place, and returns what is left of its value
+
+_HEADER_START = b'{"unfinished": '
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Run:
 
 @contextmanager
 def journalled(
-    job: Job, inputs: Inputs, run: Run, journal: Path | None, settings: object
+    job: Job, inputs: Inputs, run: Run, journal: Path | None, settings: object, commit: Commit | None = None
 ) -> Iterator[Iterator[Outcome]]:
     """Run a job whose values are JSON, noting each in `journal`; then hand the block all the outcomes, in order.
 
@@ -58,16 +64,16 @@ def journalled(
     failed or that have changed. `settings` is JSON that tells this job from others, which may not resume it. Without
     a journal, the outcomes come as the work is done.
     """
-    if journal is None:
-        if run.resume:
-            raise GradetError("--resume needs the --output of the run that was interrupted")
-        with closing(_watched(job, iter(inputs), len(inputs), run, inputs.remote)) as outcomes:
+    if journal is None and run.resume:
+        raise GradetError("--resume needs the --output of the run that was interrupted")
+    if journal is None or len(inputs.faults) == len(inputs):
+        with closing(_watched(job, commit, iter(inputs), len(inputs), run, inputs.remote)) as outcomes:
             yield outcomes
         return
-    header = _line({"unfinished": "run gradet again with --resume", "job": _digest(settings)})
-    journal.parent.mkdir(parents=True, exist_ok=True)
+    header = _line({"unfinished": "run gradet again with --resume", "job": job_digest(settings)})
+    _check_is_journal(journal)
     resuming = run.resume and journal.exists()
-    with _resumable(journal), journal.open("r+b" if resuming else "w+b") as file:
+    with _resumable(journal, header), journal.open("r+b" if resuming else "w+b") as file:
         done = _finished(file, header, journal) if resuming else {}
         if not file.tell():
             file.write(header)
@@ -75,7 +81,7 @@ def journalled(
         del done
         gaps = (index for index, offset in enumerate(offsets[:]) if not offset)
         todo = (item for item, offset in zip(inputs, offsets[:], strict=True) if not offset)
-        with closing(_watched(job, todo, offsets.count(0), run, inputs.remote)) as outcomes:
+        with closing(_watched(job, commit, todo, offsets.count(0), run, inputs.remote)) as outcomes:
             for index, (item, value, error) in zip(gaps, outcomes, strict=True):
                 offsets[index] = file.tell()
                 file.write(_line([_key(item), value, error]))
@@ -84,21 +90,27 @@ def journalled(
     journal.unlink(missing_ok=True)
 
 
+def _check_is_journal(path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if not _HEADER_START.startswith(file.read(len(_HEADER_START))):
+                raise GradetError(f"{path} is not gradet's journal, but has its name; choose another output")
+
+
 @contextmanager
-def _resumable(journal: Path) -> Iterator[None]:
+def _resumable(journal: Path, header: bytes) -> Iterator[None]:
     try:
         yield
-    except (KeyboardInterrupt, OSError) as error:
-        error.add_note(f"the work so far is in {journal}; add --resume to finish it")
+    except BaseException as error:
+        if journal.is_file() and journal.stat().st_size <= len(header):  # no work was done
+            journal.unlink()
+        elif isinstance(error, KeyboardInterrupt | OSError):
+            error.add_note(f"the work so far is in {journal}; add --resume to finish it")
         raise
 
 
 def _line(value: object) -> bytes:
     return json.dumps(value).encode() + b"\n"
-
-
-def _digest(settings: object) -> str:
-    return hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _key(item: Input) -> str:
@@ -108,7 +120,8 @@ def _key(item: Input) -> str:
         stamp = f"{status.st_size} {status.st_mtime_ns}"
     except OSError:
         stamp = ""
-    return hashlib.blake2b(os.fsencode(f"{item.location}\0{item.name}\0{stamp}"), digest_size=10).hexdigest()
+    place = item.file if is_url(item.location) else item.location  # a token may have been renewed
+    return hashlib.blake2b(os.fsencode(f"{place}\0{item.name}\0{stamp}"), digest_size=10).hexdigest()
 
 
 def _finished(file: BinaryIO, header: bytes, path: Path) -> dict[str, int]:
@@ -137,17 +150,25 @@ def _replay(file: BinaryIO, item: Input, offset: int) -> Outcome:
     return Outcome(item, *json.loads(file.readline())[1:])
 
 
-def _watched(job: Job, inputs: Iterator[Input], total: int, run: Run, urls: bool) -> Generator[Outcome, None, None]:
+def _watched(
+    job: Job, commit: Commit | None, inputs: Iterator[Input], total: int, run: Run, urls: bool
+) -> Generator[Outcome, None, None]:
     with (
         start_workers(run.executor, run.workers, total, urls) as (executor, workers),
         progress_bar(total, run.progress) as advance,
     ):
         for here, some in itertools.groupby(inputs, lambda item: not run.remote and is_video_name(item.name)):
             for outcome in run_batch(job, some, None if here else executor, 1 if here else workers):
+                if commit and outcome.error is None:
+                    outcome = _committed(commit, outcome)
                 if outcome.error and run.on_error:
                     run.on_error(outcome.error)
                 advance()
                 yield outcome
+
+
+def _committed(commit: Commit, outcome: Outcome) -> Outcome:
+    return Outcome(outcome.input, *attempt(lambda item: commit(item, outcome.value), outcome.input))
 
 
 @contextmanager

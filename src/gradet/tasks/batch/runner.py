@@ -51,7 +51,7 @@ def run_batch(
     first = list(itertools.islice(remaining, 2))
     remaining = itertools.chain(first, remaining)
     if executor is None and (workers == 1 or len(first) < 2):
-        yield from (Outcome(item, *_attempt(job, item)) for item in remaining)
+        yield from (Outcome(item, *attempt(job, item)) for item in remaining)
         return
     with ExitStack() as stack:
         yield from _run_chunks(_Parcel(job), remaining, executor or stack.enter_context(thread_pool(workers)), workers)
@@ -95,13 +95,14 @@ def _run_chunk(job: Job, chunk: list[Input]) -> tuple[list[tuple[Any, str | None
     """Stops early when the files prove far slower than those before, so that the rest can be shared out."""
     start, results = time.perf_counter(), []
     for item in chunk:
-        results.append(_attempt(job, item))
+        results.append(attempt(job, item))
         if time.perf_counter() - start > 5 * _CHUNK_SECONDS:
             break
     return results, time.perf_counter() - start
 
 
-def _attempt(job: Job, item: Input) -> tuple[Any, str | None]:
+def attempt(job: Job, item: Input) -> tuple[Any, str | None]:
+    """A job's value and no error, or no value and why. A failure that every later file would share is raised."""
     if item.fault:
         return None, item.fault
     try:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from gradet.files import StrPath, atomic_write
+from gradet.files import StrPath, atomic_write, check_kind
 from gradet.images.writing import write_image
 from gradet.tasks.evaluate.figures import ClassFigures
 from gradet.tasks.evaluate.judging import Judged
 from gradet.tasks.evaluate.pictures import contact_sheet, plot_confusion, plot_recall
+
+REPORT_FILES = ("figures.json", "mistakes.png", "recall.png", "confusion.png")
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,8 +77,15 @@ class Evaluation:
         plot_confusion(self.confusion, list(self.classes), title, path)
 
     def save(self, folder: StrPath) -> None:
-        """Write figures.json, mistakes.png, recall.png and confusion.png into a folder."""
-        with atomic_write(Path(folder, "figures.json")) as temporary:
+        """Write figures.json, mistakes.png, recall.png and confusion.png into a folder.
+
+        They replace an earlier report, but no other files.
+        """
+        figures = Path(folder, "figures.json")
+        earlier = figures.is_file() and all(key in figures.read_bytes() for key in (b'"mean": {', b'"ap_coco": '))
+        for name in REPORT_FILES:
+            check_kind(Path(folder, name), "part of a report", lambda _: earlier)
+        with atomic_write(figures) as temporary:
             temporary.write_text(json.dumps(self.to_dict(), indent=2) + "\n")
         write_image(self.contact_sheet(), Path(folder, "mistakes.png"))
         self.plot(Path(folder, "recall.png"))

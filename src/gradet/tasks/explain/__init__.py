@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from gradet.detector import Detector, Effort
 from gradet.errors import GradetError, needs_extra
-from gradet.files import StrPath, atomic_write
+from gradet.files import StrPath, atomic_write, check_kind
 from gradet.images import ImageSource, read_image
 from gradet.learn.data.clutter import clutter
 from gradet.tasks.explain import figures
@@ -29,7 +29,8 @@ class Explanation:
     verdict: Verdict | None
 
     def save(self, path: StrPath) -> None:
-        """Write the page as an HTML file."""
+        """Write the page as an HTML file. It replaces an earlier explanation, but no other file."""
+        check_kind(path, "an explanation", lambda file: b"<title>gradet: " in file.read_bytes())
         with atomic_write(path) as temporary:
             temporary.write_text(self.html, "utf-8", "replace")  # a file's name need not be valid text
 

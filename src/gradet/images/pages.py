@@ -1,0 +1,67 @@
+"""The pages of a TIFF, one at a time. Any other file is one picture."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, TiffImagePlugin
+
+from gradet.files import StrPath
+from gradet.images.finding import is_media_name
+from gradet.images.reading import open_image, read_image
+
+_PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
+
+
+def may_have_pages(name: str) -> bool:
+    """Whether a file's suffix is that of a TIFF, or says nothing of its format."""
+    return name.lower().endswith((".tif", ".tiff")) or not is_media_name(name)
+
+
+def read_pages(source: StrPath | bytes, name: str) -> Iterator[tuple[int | None, np.ndarray]]:
+    """Each page's number from 1, or None for a file's only picture, and its pixels as `read_image` gives them."""
+    pages = _pages(source, name)
+    first = list(islice(pages, 2))
+    for number, pixels in enumerate(chain(first, pages), 1):
+        yield number if len(first) > 1 else None, pixels
+
+
+@contextmanager
+def page_writer(path: Path) -> Iterator[Callable[[Image.Image], None]]:
+    """The function that adds a page to a new TIFF."""
+    with TiffImagePlugin.AppendingTiffWriter(str(path), new=True) as file:
+
+        def add(page: Image.Image) -> None:
+            page.save(file, "TIFF", compression="tiff_adobe_deflate")
+            file.newFrame()
+
+        yield add
+
+
+def _pages(source: StrPath | bytes, name: str) -> Iterator[np.ndarray]:
+    with open_image(source, name) as image:
+        if not isinstance(image, TiffImagePlugin.TiffImageFile):
+            yield read_image(image, name)
+            return
+        for index in range(image.n_frames):
+            image.seek(index)
+            if not index or not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK:
+                pixels = read_image(image, name)
+                # Pillow keeps the high bytes of 16-bit colour, and `read_image` gets at the rest only in a first page.
+                if index and pixels.ndim == 3 and _bits(image) == 16 and pixels.max() < 128:
+                    pixels = read_image(_starting_here(source, image), name)
+                yield pixels
+
+
+def _bits(image: TiffImagePlugin.TiffImageFile) -> int:
+    return max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (1,)))
+
+
+def _starting_here(source: StrPath | bytes, image: TiffImagePlugin.TiffImageFile) -> bytes:
+    """The file, with its header pointing to the present page."""
+    data = source if isinstance(source, bytes) else Path(source).read_bytes()
+    size = 8 if b"+" in data[:4] else 4  # BigTIFF has longer offsets
+    assert image.tag_v2.offset is not None
+    return data[:size] + image.tag_v2.offset.to_bytes(size, "little" if data[:2] == b"II" else "big") + data[2 * size :]
