@@ -65,6 +65,17 @@ def shown(path):
         return tuple(zip(*((frame.time, video.pixels(frame)) for frame in video.frames()), strict=True))
 
 
+def copied(source, name):
+    """Rewrite a video with no change to its frames, into a file beside it."""
+    from gradet.video.reading import open_video
+    from gradet.video.writing import rewrite
+
+    with open_video(source) as video:
+        for _ in rewrite(video, source.with_name(name)):
+            pass
+    return source.with_name(name)
+
+
 def sound_of(path):
     with av.open(str(path)) as container:
         return [bytes(packet) for packet in container.demux(audio=0) if packet.size]

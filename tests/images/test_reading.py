@@ -1,47 +1,20 @@
 import io
-import struct
 import sys
-import zlib
+import tempfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import tifffile
+from encoding import encoded, png, png16, tiff
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from gradet.errors import ImageError
 from gradet.images import arrays, find_images, read_image, read_size
 
 RGB = np.random.default_rng(0).integers(0, 256, (30, 41, 3), np.uint8)
 GREY = RGB[..., 0].copy()
-
-
-def encoded(image, format="PNG", **options):
-    image.save(buffer := io.BytesIO(), format, **options)
-    return buffer.getvalue()
-
-
-def png(width, height, depth, colour, rows=b""):
-    """Pillow writes no 16-bit colour, and no header without its pixels."""
-    chunks = [
-        b"IHDR" + struct.pack(">2I5B", width, height, depth, colour, 0, 0, 0),
-        b"IDAT" + zlib.compress(rows),
-        b"IEND",
-    ]
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
-    )
-
-
-def png16(values, colour):
-    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
-    return png(values.shape[1], values.shape[0], 16, colour, rows)
-
-
-def tiff(values, **options):
-    tifffile.imwrite(buffer := io.BytesIO(), values, **options)
-    return buffer.getvalue()
 
 
 def with_alpha(values, alpha):
@@ -94,6 +67,25 @@ def test_any_view_is_copied_faithfully(rows, columns, order):
 @pytest.mark.parametrize("mask", [GREY > 99, Image.fromarray(GREY > 99), (GREY > 99).astype(int)])
 def test_masks_are_black_and_white(mask):
     np.testing.assert_array_equal(read_image(mask), (GREY > 99) * 255)
+
+
+def test_an_open_file_is_read_whole_and_left_where_it_was(tmp_path):
+    (path := tmp_path / "a.png").write_bytes(data := encoded(Image.fromarray(RGB)))
+    with path.open("rb") as file, tempfile.SpooledTemporaryFile() as upload:
+        upload.write(data)
+        file.read(5)
+        for source in (file, upload, io.BytesIO(data), SimpleNamespace(read=lambda: data)):
+            np.testing.assert_array_equal(read_image(source), RGB)
+        assert file.tell() == 5
+    with path.open() as text:
+        for source in (file, text):
+            with pytest.raises(ImageError, match=r"a\.png is closed, or is open for text"):
+                read_image(source)
+
+
+def test_a_png_with_megabytes_of_text_is_read():
+    (text := PngImagePlugin.PngInfo()).add_text("history", "step " * 10**6, zip=True)
+    np.testing.assert_array_equal(read_image(encoded(Image.fromarray(RGB), pnginfo=text)), RGB)
 
 
 def test_a_hot_pixel_does_not_turn_ten_bits_black():

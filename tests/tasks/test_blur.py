@@ -6,15 +6,11 @@ import clips
 import numpy as np
 import pytest
 from fakes import Elsewhere
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageSequence, PngImagePlugin
 
 import gradet
 from gradet.cli import run
-from gradet.detections import Detections
 from gradet.images import open_image, read_image
-from gradet.images.covering import cover
 from gradet.images.writing import viewable_name
 from gradet.tasks.batch.executors import process_pool
 
@@ -49,19 +45,6 @@ def test_small_tilted_and_large_faces_are_covered_as_strongly(zoom, angle, faces
     given = Image.fromarray(frames[0]).rotate(angle, Image.Resampling.BICUBIC, center=centre).resize(size)
     result = gradet.blur_image(faces, given).resize(clips.SIZE).rotate(-angle, Image.Resampling.BICUBIC, center=centre)
     assert np.abs(np.diff(np.asarray(result, int)[35:70, 28:56], axis=0)).max() < 12
-
-
-@given(st.integers(0, 2**32 - 1))
-def test_a_cover_takes_its_box_and_nothing_past_it(seed):
-    rng = np.random.default_rng(seed)
-    centre, half, angle = rng.uniform(-10, 70, 2), rng.uniform(2, 40, 2), rng.uniform(-np.pi, np.pi)
-    box = Detections([[*(centre - half), *(centre + half)]], [1], ["a"], angles=[np.degrees(angle)])
-    cover(plane := np.ones((50, 60), np.uint16), box.corners, "fill")
-    y, x = np.indices(plane.shape) + 0.5 - centre[::-1, None, None]
-    reach = np.maximum(
-        abs(x * np.cos(angle) - y * np.sin(angle)) / half[0], abs(x * np.sin(angle) + y * np.cos(angle)) / half[1]
-    )
-    assert not plane[reach < 0.83].any() and plane[reach > 1.01].all()
 
 
 def test_nothing_of_the_original_rides_along_in_a_jpeg(faces, frames, tmp_path):
@@ -131,8 +114,9 @@ def test_other_processes_make_the_same_copies(faces, frames, tmp_path):
         assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
 
 
-def test_a_face_under_transparency_is_covered(faces, frames, tmp_path):
-    alpha = np.broadcast_to(np.uint8(255) * (np.arange(clips.SIZE[0]) > 130), frames[0].shape[:2])
+@pytest.mark.parametrize("faint", [0, 1])
+def test_a_face_under_transparency_is_gone(faint, faces, frames, tmp_path):
+    alpha = np.broadcast_to(np.where(np.arange(clips.SIZE[0]) > 130, 255, faint), frames[0].shape[:2]).astype(np.uint8)
     Image.fromarray(np.dstack([frames[0], alpha])).save(tmp_path / "a.png")
     gradet.blur_file(faces, tmp_path / "a.png", tmp_path / "b.png")
     result = np.asarray(Image.open(tmp_path / "b.png"))

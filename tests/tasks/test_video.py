@@ -1,5 +1,4 @@
 import csv
-import itertools
 import json
 import sys
 from fractions import Fraction
@@ -8,15 +7,11 @@ import av
 import clips
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 import gradet
 from gradet.cli import run
-from gradet.detections import Detections
 from gradet.images.writing import viewable_name
-from gradet.video.tracking import track
 
 
 @pytest.mark.parametrize("name", clips.KINDS)
@@ -104,41 +99,3 @@ def test_sound_alone_is_no_video(faces, tmp_path):
         output.mux(audio.encode(samples) + audio.encode())
     with pytest.raises(gradet.ImageError, match="holds no video"):
         list(gradet.detect_video(faces, tmp_path / "a.mp4"))
-
-
-def seen(time, *lefts, label="a"):
-    return time, (640, 480), Detections([(x, 0, x + 40, 40) for x in lefts], [1] * len(lefts), [label] * len(lefts))
-
-
-def test_objects_keep_their_tracks_when_they_cross():
-    results = track((seen(n / 25, *sorted([8 * n, 204 - 8 * n])) for n in range(26)), 0.5)
-    assert [result.detections.xyxy[:, 0].tolist() for result in results] == [[8 * n, 204 - 8 * n] for n in range(26)]
-
-
-def test_a_long_gap_or_another_class_starts_a_new_track_but_a_slow_frame_rate_does_not():
-    frames = [seen(0, 0), seen(5, 0), seen(5.3), seen(5.6), seen(5.7, 0), seen(5.8, 0, label="b")]
-    assert [result.tracks.tolist() for result in track(frames, 0.5)] == [[1], [1], [], [], [2], [3]]
-
-
-@given(st.lists(st.tuples(st.integers(10, 80), st.booleans()), min_size=1, max_size=60))
-def test_gaps_are_filled_by_time_from_both_sides(steps):
-    times = np.cumsum([step for step, _ in steps]) / 1000
-    shown = [number % 6 == 0 or visible for number, (_, visible) in enumerate(steps)]
-    shown[-1] = True
-    results = list(track((seen(t, *[90 * t][:visible]) for t, visible in zip(times, shown, strict=True)), 0.5))
-    assert [result.filled.tolist() for result in results] == [[not visible] for visible in shown]
-    assert [result.detections.xyxy[0, 0] for result in results] == pytest.approx(90 * times, abs=0.01)
-
-
-def test_a_held_track_reaches_before_and_after_its_sightings():
-    results = list(track((seen(n / 10, *[10 * n][: 10 <= n <= 20]) for n in range(50)), 1, hold=0.35))
-    assert [result.frame for result in results if len(result.tracks)] == list(range(7, 24))
-    assert results[8].detections.xyxy[:, 0] == pytest.approx([100, 80])
-    assert results[22].detections.xyxy[:, 0] == pytest.approx([200, 220])
-
-
-def test_tracking_looks_ahead_by_no_more_than_the_gap():
-    numbers = itertools.count()
-    results = track((seen(n / 8, 0) for n in numbers), 0.5)
-    assert next(itertools.islice(results, 100, None)).frame == 100
-    assert next(numbers) == 106

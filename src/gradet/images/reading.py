@@ -47,7 +47,7 @@ def read_image(source: ImageSource, name: str | None = None) -> np.ndarray:
         name = name or getattr(source, "filename", "") or "the PIL image"
         with _explained(name):
             _check_size(source.size, name)
-            return _decode(source, _encoded(source), name)
+            return _decode(source, _encoded(source, name), name)
     if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         with open_image(source, name) as image:
             return _decode(image, source, name or _name(source))
@@ -55,7 +55,7 @@ def read_image(source: ImageSource, name: str | None = None) -> np.ndarray:
         if hasattr(source, "read"):
             names = (name, getattr(source, "filename", None), getattr(source, "name", None), "the open file")
             name = next(each for each in names if each and isinstance(each, str))
-            return read_image(_contents(source, name), name)
+            return read_image(file_contents(source, name), name)
         hint = " (cv2.imread returns None for a file that it cannot read)" if source is None else ""
         raise ImageError(
             f"a picture is a path, bytes, an open file, a PIL image or an array, not {type(source).__name__}{hint}"
@@ -70,9 +70,11 @@ def read_size(source: StrPath | bytes) -> tuple[int, int, int]:
     """The upright width and height, and the EXIF orientation (1 to 8), without decoding the pixels."""
     with open_image(source) as image:
         width, height = image.size
-        turn = orientation(image)
+        orientation = read_orientation(image)
         # Pillow's TIFF reader reports the upright size by itself.
-        return (height, width, turn) if turn > 4 and image.format != "TIFF" else (width, height, turn)
+        if orientation > 4 and image.format != "TIFF":
+            width, height = height, width
+        return width, height, orientation
 
 
 @contextmanager
@@ -101,7 +103,7 @@ def open_image(source: StrPath | bytes, name: str | None = None) -> Iterator[Ima
         yield image
 
 
-def orientation(image: Image.Image) -> int:
+def read_orientation(image: Image.Image) -> int:
     """The EXIF orientation, or 1 where it is absent or makes no sense."""
     try:
         # The PNG reader's own getexif decodes the whole picture first.
@@ -111,16 +113,16 @@ def orientation(image: Image.Image) -> int:
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
 
-def turned(image: Image.Image, turn: int) -> Image.Image:
+def upright(image: Image.Image, orientation: int) -> Image.Image:
     """The picture upright, given its EXIF orientation."""
-    return image.transpose(Image.Transpose((0, 3, 1, 5, 4, 6, 2)[turn - 2])) if turn > 1 else image
+    return image.transpose(Image.Transpose((0, 3, 1, 5, 4, 6, 2)[orientation - 2])) if orientation > 1 else image
 
 
 def _name(source: object) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the image data"
 
 
-def _contents(file: Any, name: str) -> bytes:
+def file_contents(file: Any, name: str) -> bytes:
     """All of an open file, even if its owner has read some, and without moving it."""
     if isinstance(file, io.TextIOBase) or inspect.iscoroutinefunction(file.read) or getattr(file, "closed", False):
         raise ImageError(f"{name} is closed, or is open for text or asynchronous reading; pass its bytes")
@@ -169,13 +171,12 @@ def _explained(name: str) -> Iterator[None]:
         raise ImageError(f"{name} is truncated or damaged ({error}); copy or export it again") from error
 
 
-def _encoded(image: Image.Image) -> bytes | None:
+def _encoded(image: Image.Image, name: str) -> bytes | None:
     """The file behind a PIL image, if it has yet to be loaded and Pillow would then drop its low bytes."""
     file = getattr(image, "fp", None)
     if file is None or image.tell() or not byte_decoders(image):
         return None
-    file.seek(0)
-    return file.read()
+    return file_contents(file, name)
 
 
 def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np.ndarray:
@@ -191,7 +192,7 @@ def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np
 def _upright_array(image: Image.Image) -> np.ndarray:
     """Copy a strip at a time: converting or turning the whole picture would hold it in memory three times."""
     image.load()
-    turn = orientation(image)  # only now, since the TIFF reader turns the pixels as it loads them
+    orientation = read_orientation(image)  # only now, since the TIFF reader turns the pixels as it loads them
     width, height = image.size
     if not width * height:
         return np.empty((height, width), np.uint8)
@@ -199,11 +200,12 @@ def _upright_array(image: Image.Image) -> np.ndarray:
     for rows in strips(height, width):
         strip = image if rows == slice(0, height) else image.crop((0, rows.start, width, rows.stop))
         strip = _in_array_mode(strip)
-        values = np.asarray(turned(strip, turn))
+        values = np.asarray(upright(strip, orientation))
         if pixels is None:
-            pixels = np.empty(((width, height) if turn > 4 else (height, width)) + values.shape[2:], values.dtype)
-        place = slice(height - rows.stop, height - rows.start) if turn in (3, 4, 6, 7) else rows
-        pixels[(slice(None), place) if turn > 4 else place] = values
+            shape = (width, height) if orientation > 4 else (height, width)
+            pixels = np.empty(shape + values.shape[2:], values.dtype)
+        place = slice(height - rows.stop, height - rows.start) if orientation in (3, 4, 6, 7) else rows
+        pixels[(slice(None), place) if orientation > 4 else place] = values
     assert pixels is not None
     return pixels
 

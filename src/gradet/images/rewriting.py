@@ -5,7 +5,6 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,12 @@ from gradet.images.reading import (
     MAX_PIXELS,
     all_16_bits,
     byte_decoders,
+    file_contents,
     lies_in_low_bits,
     open_image,
-    orientation,
     read_image,
-    turned,
+    read_orientation,
+    upright,
     with_key,
 )
 
@@ -53,9 +53,9 @@ class Page:
 
     def __init__(self, image: Image.Image, deep: np.ndarray | None = None, crop: Crop = (0, 0, 0, 0)) -> None:
         # Pillow turns a TIFF as it loads it, and then forgets the orientation.
-        self.transposed = orientation(image) > 4
+        self.transposed = read_orientation(image) > 4
         image.load()
-        self.transposed |= (turn := orientation(image)) > 4
+        self.transposed |= (orientation := read_orientation(image)) > 4
         self.milliseconds = image.info.get("duration") or 0
         self.profile = image.info.get("icc_profile") if image.mode != "LAB" else None
         self.exif, self.tiff_tags = tags.kept_exif(image), dict(getattr(image, "tag_v2", {}))
@@ -63,13 +63,13 @@ class Page:
             image = image.crop((*crop[:2], image.width - crop[2], image.height - crop[3]))
         keyed = image.info.get("transparency")  # the one colour that is transparent
         if deep is None and image.mode == "I;16" and keyed is not None:
-            deep = with_key(np.asarray(turned(image, turn)), keyed)
+            deep = with_key(np.asarray(upright(image, orientation)), keyed)
         if deep is not None:
             self.mode, self.values = _DEEP_MODES[deep.shape[2]], deep.astype(np.uint16, copy=False)
         else:
             if image.mode not in _KEPT_MODES or (image.mode in ("L", "RGB") and keyed is not None):
                 image = image.convert(("L" if image.mode in ("1", "L") else "RGB") + "A" * image.has_transparency_data)
-            self.mode, self.values = image.mode, np.atleast_3d(np.array(turned(image, turn)))
+            self.mode, self.values = image.mode, np.atleast_3d(np.array(upright(image, orientation)))
         self.deep = deep is not None
 
     @property
@@ -109,7 +109,7 @@ class Document:
         elif first.deep:
             copy = _deep_png(first) if self.format == "PNG" else _deep_ppm(first)
         elif self.format == "BMP" and first.mode == "RGBA":
-            copy = _transparent_bmp(first, self.options["dpi"])
+            copy = _transparent_bmp(first, self.options.get("dpi", (0, 0)))
         else:
             copy = self._by_pillow()
         with atomic_write(path) as temporary:
@@ -142,7 +142,7 @@ def read_document(source: StrPath | bytes, name: str) -> Document:
         format = "JPEG" if image.format == "MPO" else image.format
         if format not in _FORMATS:
             raise ImageError(f"{name} is in the format {format}, which gradet cannot write; save it as JPEG or PNG")
-        original = source if isinstance(source, bytes) else Path(source).read_bytes()
+        original = file_contents(image.fp, name)
         options = {key: image.info[key] for key in _KEPT_INFO if image.info.get(key) is not None}
         crop = tags.avif_crop(original, *image.size) if format == "AVIF" else (0, 0, 0, 0)
         animated = format != "TIFF" and format in _SEQUENCES and getattr(image, "is_animated", False)

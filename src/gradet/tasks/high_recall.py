@@ -11,7 +11,7 @@ from gradet.model.effort import stricter
 
 MIN_SIZE = 14.0
 _LEAST_ODDS = 0.07  # for objects up to the model's usual smallest size
-_TURNED_ODDS = 10.0  # turned objects are rarer, and there are more places to see one wrongly
+_ROTATED_ODDS = 10.0  # rotated objects are rarer, and there are more places to see one wrongly
 _MOST = 0.8  # of the model's threshold: what an upright object of any size is sure to be covered at
 _SIEVE_SLACK = 1.25  # octaves of each stage's leniency
 _VERIFIER_SLACK = 1.5  # log-odds
@@ -40,15 +40,15 @@ class HighRecallSearch:
         )
         min_size = min(MIN_SIZE, usual, max_size or usual) if min_size is None else min_size
         self.upright: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold or 0}
-        self.turned: dict[str, Any] = self.upright | {"rotation": rotation}
-        detector.detect(np.zeros((32, 32), np.uint8), **self.turned)  # a bad option fails once, before any file
-        self.turned["min_size"] = min(max(min_size, usual), max_size or np.inf)
+        self.rotated: dict[str, Any] = self.upright | {"rotation": rotation}
+        detector.detect(np.zeros((32, 32), np.uint8), **self.rotated)  # a bad option fails once, before any file
+        self.rotated["min_size"] = min(max(min_size, usual), max_size or np.inf)
 
     def __call__(self, *views: np.ndarray, threads: int | None = 1) -> Detections:
         """The objects in any of these versions of one picture, best first."""
         parts = [self._likely(self.lenient.detect(view, threads=threads, **self.upright), 1, _MOST) for view in views]
-        for view in views if self.turned["rotation"] else ():
-            parts.append(self._likely(self.detector.detect(view, threads=threads, **self.turned), _TURNED_ODDS, 1))
+        for view in views if self.rotated["rotation"] else ():
+            parts.append(self._likely(self.detector.detect(view, threads=threads, **self.rotated), _ROTATED_ODDS, 1))
         rows = sorted((row for part in parts for row in part), key=lambda row: -row.score)
         return _distinct(Detections(*zip(*rows, strict=True))) if rows else parts[0]
 

@@ -37,7 +37,7 @@ class Hidden:
 def read_hidden(container: av.container.InputContainer, file: BinaryIO) -> Hidden:
     """Read the header of the file behind a container, and leave the file where it was."""
     reader = {"mov": _mov, "matroska": _matroska}.get(container.format.name.partition(",")[0])
-    if not reader:
+    if not reader or not file.seekable():
         return Hidden()
     position = file.tell()
     hidden = reader(container, file)
@@ -46,7 +46,7 @@ def read_hidden(container: av.container.InputContainer, file: BinaryIO) -> Hidde
 
 
 def _mov(container: av.container.InputContainer, file: BinaryIO) -> Hidden:
-    hidden, groups, playing = Hidden(), {}, set()
+    hidden, groups, playing, muted = Hidden(), {}, set(), set()
     streams = {stream.id: stream for stream in container.streams}
     movie = next(Box.root(file).find(b"moov"), Box(file, b"moov", 0, 0))
     for track, header in ((trak, box.read()) for trak in movie.find(b"trak") for box in trak.find(b"tkhd")):
@@ -58,13 +58,14 @@ def _mov(container: av.container.InputContainer, file: BinaryIO) -> Hidden:
         if enabled:
             playing.add(groups[stream.index])
         if not (volume if stream.type == "audio" else enabled):
-            hidden.streams.add(stream.index)
+            muted.add(stream.index)
         hidden.edits[stream.index] = _edits(movie, track)
         descriptions = track.find(b"mdia", b"minf", b"stbl", b"stsd") if stream.type == "video" else ()
         for entry in (entry for box in descriptions for entry in box.children(8)):
             for clap in (box for box in entry.children(78) if box.kind == b"clap"):
                 hidden.crops[stream.index] = clean_aperture(clap.read(), *struct.unpack_from(">24xHH", entry.read()))
-    hidden.streams |= {index for index, group in groups.items() if group not in playing}
+    if playing:  # a writer that enables no track at all has left these fields unset
+        hidden.streams = muted | {index for index, group in groups.items() if group not in playing}
     return hidden
 
 

@@ -108,12 +108,15 @@ class Video:
                 if packet.stream.type == "audio" and packet.size:
                     yield self._stamped(packet)
                 for frame in decoder.decode(packet) if packet.stream is self.stream else ():
+                    if self._format == "mov" and (frame.pts or 0) + (frame.duration or self.step) <= 0:
+                        continue  # cut from the start of a fragmented file, where FFmpeg does not drop it
                     self._prepare(frame, decoder.reorder_depth)
                     yield from (Frame(shown.time, shown) for shown in display.push(frame))
             yield from (Frame(shown.time, shown) for shown in display.flush())
         if self.stream.index not in self._clocks:
             raise ImageError(f"{self.name} holds no frames; copy or export it again")
-        if self._format in _TIMED and end < self.seconds - 1:
+        cut = (self.container.start_time or 0) < -av.time_base / 4  # a fragmented file's length counts its cut start
+        if self._format in _TIMED and not cut and end < self.seconds - 1:
             raise ImageError(f"{self.name} is truncated at {end:.1f} of {self.seconds:.1f} s; copy or export it again")
 
     def _decoder(self) -> av.VideoCodecContext:
@@ -143,7 +146,9 @@ class Video:
         if self.stream.index not in self._clocks and (matrix := frame.side_data.get("DISPLAYMATRIX")):
             self.matrix = tuple(np.frombuffer(bytes(matrix), np.int32).tolist())
         if self._format in _UNORDERED and reorder_depth:
-            frame.pts = None if frame.dts is None else max(frame.dts - reorder_depth * self.step, 0)
+            # A frame leaves the decoder some packets late. ASF's times allow for that, and AVI's do not.
+            delay = reorder_depth * self.step if self._format == "avi" else 0
+            frame.pts = None if frame.dts is None else max(frame.dts - delay, 0)
         frame.pts, frame.time_base = self._clock(self.stream).stamp(frame.pts, self.step), self.time_base
         if frame.colorspace in (_RGB, _RESERVED) and not frame.format.is_rgb:
             frame.colorspace = _UNSPECIFIED

@@ -70,7 +70,7 @@ class EncodedTrack:
         gap = 0 if start is None else round(start * self.rate) - self.position
         if abs(gap) < _JITTER * self.rate and not self._after_cut:
             gap = 0
-        self._after_cut = False
+        self._after_cut = start is not None and start < 0
         if gap > _LONGEST_SILENCE * self.rate:
             self.position += gap
         else:

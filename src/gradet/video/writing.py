@@ -1,5 +1,6 @@
 """Copying a video with its frames changed. Sound, timing, orientation and colour stay; nothing else is carried over."""
 
+import os
 import re
 import struct
 from collections.abc import Generator, Iterator
@@ -25,10 +26,17 @@ _ENCODERS = {
     "libx264": {"crf": "18", "preset": "veryfast", "bf": "0", "a53cc": "0"},
     "libx265": {"crf": "20", "preset": "superfast", "x265-params": "log-level=none:bframes=0", "a53cc": "0"},
     "libvpx-vp9": {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6"},
+    "libsvtav1": {"crf": "24", "preset": "10"},
 }
-_HDR_PARAMETERS = {"libx264": ("mastering-display", "cll"), "libx265": ("master-display", "max-cll")}
+# The option that takes an encoder's own parameters, and its names for the mastering display and the light levels
+_HDR_PARAMETERS = {
+    "libx264": ("x264-params", "mastering-display", "cll"),
+    "libx265": ("x265-params", "master-display", "max-cll"),
+    "libsvtav1": ("svtav1-params", "mastering-display", "content-light"),
+}
 _PLANAR = re.compile(r"yuvj?4(20|22|44)p(10le)?")
 _DATES = ("creation_time", "com.apple.quicktime.creationdate", "modification_date")  # the last is MXF's only one
+_FASTEST = Fraction(240)  # frames a second that the AV1 encoder can be told of; each frame keeps its own time
 _BT601 = 6  # FFmpeg's number for the colour matrix
 
 
@@ -36,6 +44,8 @@ def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
     """Yield each frame as planar YUV to be changed in place, and then encode it. The file appears only when whole."""
     if video.hidden.passages:
         raise ImageError(f"{video.name} has ordered chapters, which can hide passages; export it as it plays first")
+    if video.stream.index in video.hidden.streams:
+        raise ImageError(f"{video.name} has its video track switched off; switch it on, or share the sound alone")
     with _output(path, video.name) as output:
         sound, picture, waiting = add_tracks(video, output), None, list[av.Packet]()
         output.metadata.update(_dates(video))
@@ -94,29 +104,21 @@ class _Picture:
 
     def __init__(self, video: Video, first: av.VideoFrame, output: av.container.OutputContainer) -> None:
         self.step, self.durations, self.reformatter = video.step, dict[int | None, int](), VideoReformatter()
-        deep, webm, original = is_deep(first), output.format.name == "webm", video.stream.codec_context.name
-        # Few players decode 10-bit H.264.
-        codec = "libvpx-vp9" if webm else "libx265" if deep and original != "h264" else "libx264"
-        options, hdr = dict(_ENCODERS[codec]), _hdr_metadata(first)
-        width, aspect = first.width, video.stream.sample_aspect_ratio or Fraction(1)
+        deep, webm = is_deep(first), output.format.name == "webm"
+        width, aspect, layout = first.width, video.stream.sample_aspect_ratio or Fraction(1), first.format.name
         if webm:  # only the container could state the pixels' shape, and PyAV does not let it
             width, aspect = round(width * aspect), Fraction(1)
-        elif any(hdr):
-            key = f"{codec.removeprefix('lib')}-params"
-            parameters = [f"{name}={value}" for name, value in zip(_HDR_PARAMETERS[codec], hdr, strict=True) if value]
-            options[key] = ":".join(filter(None, [options.get(key), *parameters]))
-        if webm and any(hdr) and original == "vp9" and width == first.width and not any(video.crop):
-            # VP9's HDR metadata is in the track's header, and a template is the only way to put it there.
-            self.stream = output.add_stream_from_template(video.stream, opaque=True)
-            encoder = cast(av.VideoCodecContext, av.CodecContext.create(codec, "w"))
-            encoder.options, encoder.framerate, encoder.time_base = options, video.rate, video.time_base
+            codec, layout = ("libsvtav1", "yuv420p10le") if deep else ("libvpx-vp9", "yuv420p")  # its VP9 has 8 bits
+            os.environ.setdefault("SVT_LOG", "1")  # errors only; the encoder has no option for that
         else:
-            self.stream = cast(av.VideoStream, output.add_stream(codec, video.rate, options, time_base=video.time_base))
-            encoder = self.stream.codec_context
-        layout = first.format.name.replace("yuvj", "yuv") if webm else first.format.name
-        odd = width % 2 or first.height % 2  # which H.264 cannot hold with halved colour
-        if odd or not _PLANAR.fullmatch(layout):
-            layout = f"yuv{444 if odd else 420}p{'10le' * deep}"
+            # Few players decode 10-bit H.264.
+            codec = "libx265" if deep and video.stream.codec_context.name != "h264" else "libx264"
+            odd = width % 2 or first.height % 2  # which H.264 cannot hold with halved colour
+            if odd or not _PLANAR.fullmatch(layout):
+                layout = f"yuv{444 if odd else 420}p{'10le' * deep}"
+        options, rate = _options(codec, first), min(video.rate, _FASTEST) if webm else video.rate
+        self.stream = cast(av.VideoStream, output.add_stream(codec, rate, options, time_base=video.time_base))
+        encoder = self.stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = width, first.height, layout
         encoder.sample_aspect_ratio = aspect
         encoder.thread_type, encoder.thread_count = av.codec.context.ThreadType.AUTO, video.threads
@@ -127,11 +129,10 @@ class _Picture:
         if codec == "libx265" and output.format.name != "matroska":
             encoder.codec_tag = "hvc1"  # Apple's players accept no other
         self.stream.set_display_matrix(video.matrix)
-        self.encoder = encoder
 
     def writable(self, frame: av.VideoFrame) -> av.VideoFrame:
         """The frame in the track's size and layout, with samples of its own."""
-        encoder = self.encoder
+        encoder = self.stream.codec_context
         if (frame.width, frame.height, frame.format.name) != (encoder.width, encoder.height, encoder.pix_fmt):
             space = Colorspace.ITU601 if encoder.colorspace == _BT601 else None
             size = encoder.width, encoder.height
@@ -146,21 +147,28 @@ class _Picture:
         """The packets that are ready after this frame. None ends the track."""
         if frame:
             self.durations[frame.pts] = frame.duration or self.step
-        for packet in self.encoder.encode(frame):
-            packet.stream = self.stream
+        for packet in self.stream.encode(frame):
             packet.duration = self.durations.pop(packet.pts, 0)  # or the last frame would be cut off
             yield packet
 
 
-def _hdr_metadata(frame: av.VideoFrame) -> tuple[str, str]:
-    """The mastering display and the light levels, each in the notation of x264 and x265, or empty."""
-    display = levels = ""
+def _options(codec: str, frame: av.VideoFrame) -> dict[str, str]:
+    """An encoder's options, with the HDR10 metadata of this frame."""
+    options, display, levels = dict(_ENCODERS[codec]), "", ""
     if data := frame.side_data.get("MASTERING_DISPLAY_METADATA"):
         *rationals, has_primaries, has_luminance = struct.unpack_from("22i", bytes(data))
         if has_primaries and has_luminance:
-            *xy, darkest, brightest = np.divide(rationals[::2], rationals[1::2]).tolist()
-            red, green, blue, white = (f"({x:.0f},{y:.0f})" for x, y in np.reshape(xy, (4, 2)) * 50_000)
-            display = f"G{green}B{blue}R{red}WP{white}L({brightest * 10_000:.0f},{darkest * 10_000:.0f})"
+            values = np.divide(rationals[::2], rationals[1::2]).reshape(5, 2)
+            if codec != "libsvtav1":  # the others count in the units of their standards
+                values = np.rint(values * np.c_[[50_000] * 4 + [10_000]]).astype(int)
+            red, green, blue, white, (darkest, brightest) = values.tolist()
+            display = "G({},{})B({},{})R({},{})WP({},{})L({},{})".format(
+                *green, *blue, *red, *white, brightest, darkest
+            )
     if data := frame.side_data.get("CONTENT_LIGHT_LEVEL"):
         levels = "{},{}".format(*struct.unpack_from("2I", bytes(data)))
-    return display, levels
+    if codec in _HDR_PARAMETERS and (display or levels):
+        key, *names = _HDR_PARAMETERS[codec]
+        stated = [f"{name}={value}" for name, value in zip(names, (display, levels), strict=True) if value]
+        options[key] = ":".join(filter(None, [options.get(key), *stated]))
+    return options
