@@ -1,6 +1,7 @@
 import io
 import struct
 
+import av
 import containers
 import numpy as np
 import pytest
@@ -123,10 +124,13 @@ def test_a_cameras_adobe_rgb_is_kept(copied):
     assert tags.get_ifd(IFD.Exif)[Base.ColorSpace] == 0xFFFF and tags.get_ifd(IFD.Interop) == {1: "R03"}
 
 
-def test_an_avif_keeps_its_primaries_and_transfer(copied):
+@pytest.mark.parametrize("colours", [(9, 16), (9, 18), (12, 13), (2, 13), (1, 2)])
+def test_an_avif_keeps_its_primaries_and_transfer(colours, copied):
     head, _, tail = encoded(PICTURE, "AVIF").partition(b"nclx")
-    hdr = b"nclx" + struct.pack(">2H", 9, 16)
-    assert hdr in copied(head + hdr + tail[4:])
+    stated = b"nclx" + struct.pack(">2H", *colours)
+    copy = copied(head + stated + tail[4:])
+    frame = next(av.open(io.BytesIO(copy)).decode(video=0))
+    assert stated in copy and (frame.color_primaries, frame.color_trc) == colours
 
 
 def test_what_an_avif_crops_away_is_not_in_the_copy(copied):

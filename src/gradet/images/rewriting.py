@@ -130,6 +130,8 @@ class Document:
             options["disposal"] = 2  # each frame is whole
         if self.format == "PNG":
             options.pop("dpi", None)  # its chunk is copied
+        if self.format == "AVIF" and (colours := tags.avif_colours(self.original)):  # some viewers go by the bitstream
+            options["advanced"] = {"color-primaries": str(colours[0]), "transfer-characteristics": str(colours[1])}
         if self.format == "JPEG2000":
             options["no_jp2"] = self.original.startswith(b"\xff\x4f")
         first.save(file := io.BytesIO(), self.format, **options)

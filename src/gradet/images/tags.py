@@ -67,6 +67,13 @@ def avif_crop(original: bytes, width: int, height: int) -> Crop:
     return clean_aperture(claps[0], width, height) if claps else (0, 0, 0, 0)
 
 
+def avif_colours(original: bytes) -> tuple[int, ...] | None:
+    """The numbers of an AVIF's primaries and transfer, unless they are sRGB's or unspecified."""
+    boxes = (box.read() for box in primary_properties(io.BytesIO(original)) if box.kind == b"colr")
+    colours = next((struct.unpack_from(">2H", box, 4) for box in boxes if box.startswith(b"nclx")), None)
+    return None if colours in ((1, 13), (2, 2)) else colours
+
+
 def with_tags_of(original: bytes, copy: bytes, format: str, transposed: bool) -> bytes:
     """An encoded copy with the tags for colour and pixel shape that Pillow does not carry over."""
     if format == "PNG":
@@ -75,12 +82,11 @@ def with_tags_of(original: bytes, copy: bytes, format: str, transposed: bool) ->
         return copy[:3] + b"89a" + copy[6:12] + original[12:13] + copy[13:]
     if format == "JPEG" and original[6:11] == copy[6:11] == b"JFIF\0" and original[14:16] != original[16:18]:
         return copy[:13] + original[13:14] + _pair(original[14:18], transposed) + copy[18:]
-    if format == "AVIF":
-        colours = [box.read() for box in primary_properties(io.BytesIO(original)) if box.kind == b"colr"]
-        for tags in (colour[4:8] for colour in colours if colour.startswith(b"nclx")):
-            # The primaries and transfer. The matrix and range that follow are the encoder's own.
-            head, *parts = copy[: (end := next(Box.root(io.BytesIO(copy)).find(b"mdat")).start)].split(_NCLX)
-            return _NCLX.join([head, *(tags + part[4:] for part in parts)]) + copy[end:]
+    if format == "AVIF" and (colours := avif_colours(original)):
+        # The matrix and range that follow these two are the encoder's own.
+        end = next(Box.root(io.BytesIO(copy)).find(b"mdat")).start
+        head, *parts = copy[:end].split(_NCLX)
+        return _NCLX.join([head, *(struct.pack(">2H", *colours) + part[4:] for part in parts)]) + copy[end:]
     return copy
 
 
