@@ -1,5 +1,6 @@
 """The `gradet` command. Results go to stdout; progress and errors go to stderr."""
 
+import errno
 import gc
 import os
 import sys
@@ -62,12 +63,12 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError as error:
         say(f"{' '.join(str(error).split())} See `gradet {f'{called} --help'.strip()}`.")
         return 2
-    except BrokenPipeError:  # `gradet detect ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     except GradetError as error:
         say(str(error), error)
     except OSError as error:
+        if _is_closed_pipe(error):  # `gradet detect ... | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         say(f"{error.filename or 'the output'}: {error.strerror}" if error.strerror else str(error), error)
     except MemoryError:
         say("out of memory; use fewer --workers, or smaller pictures")
@@ -75,6 +76,12 @@ def run(arguments: Sequence[str]) -> int:
         say("interrupted", error)
         return 130
     return 1
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports one as EINVAL, as `subprocess` notes."""
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename
+    return on_windows or isinstance(error, BrokenPipeError)
 
 
 def main() -> NoReturn:

@@ -41,7 +41,7 @@ def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any])
 
 def fingerprint(detector: "Detector") -> str:
     """The same for equal models, in any process."""
-    pickler = pickle.Pickler(buffer := io.BytesIO())
+    pickler = pickle.Pickler(buffer := io.BytesIO(), 4)  # the default changes with Python
     pickler.fast = True  # without the memo, the bytes depend on values alone and not on which objects are shared
     pickler.dump(detector)
     return hashlib.sha256(buffer.getbuffer()).hexdigest()

@@ -14,6 +14,7 @@ from fakes import Rectangles, picture
 
 import gradet
 from gradet.files import check_distinct
+from gradet.labels import read_labels
 from gradet.tasks.batch import Inputs, inputs, manifest
 from gradet.tasks.batch.outputs import output_folder, staged_file
 from gradet.tasks.detect import write_detections
@@ -153,6 +154,9 @@ def test_overwritten_crops_leave_no_stale_one():
 def test_labels_are_not_taken_for_those_of_a_namesake(format):
     write_detections(FAKE, "spring", "out", format=format)
     assert_refused(write_detections, "other input", FAKE, "autumn", "out", format=format)
+    write_detections(FAKE, "autumn", "out", format=format, overwrite=True)
+    (image,) = read_labels("out").images
+    assert image.path.samefile("autumn/IMG_1.png") and image.boxes.tolist() == [[5, 5, 30, 30]]
 
 
 @pytest.mark.parametrize("name", ["images/a.txt", "labels/A.TXT"])
@@ -260,6 +264,12 @@ def test_an_untouched_copy_of_the_last_version_is_replaced(old_copy, faces):
 def test_a_retouched_copy_of_the_last_version_is_refused(old_copy, faces):
     picture(Path("saved.png"), blue=(0, 0, 9, 9)).replace(old_copy)
     assert_refused(JOBS["blur"][0], "0.2.0", faces, "spring")
+
+
+def test_a_copy_retouched_just_after_the_last_version_ran_is_refused_every_time(old_copy, faces):
+    os.utime(old_copy, (old_copy.stat().st_mtime + 1,) * 2)
+    for _ in range(2):
+        assert_refused(JOBS["blur"][0], "0.2.0", faces, "spring")
 
 
 def test_files_are_told_apart_on_a_drive_without_file_numbers(monkeypatch):

@@ -46,6 +46,7 @@ class LabelWriter:
             nonlocal any_written
             for item, record, digest in records:
                 if "error" not in record:
+                    self._unlink_namesake(item)
                     yield self._inputs.stem(item), as_entry(item, record)
                     if error := attempt(partial(self._commit, [digest]), item)[1]:
                         on_error(error)
@@ -69,6 +70,13 @@ class LabelWriter:
                 continue
             (staged := self._outputs.staging.path(path)).write_bytes(text.encode())
             self._outputs.commit(staged, path, digests)
+
+    def _unlink_namesake(self, item: Input) -> None:
+        """YOLO labels that are to be overwritten take with them the link to their picture, though never a picture."""
+        if self._format == "yolo" and self._outputs.overwrite and not self._holds(item):
+            link = self.path / "images" / (self._inputs.stem(item) + Path(item.location).suffix)
+            if link.is_symlink() and identity(link) != identity(item.location):
+                link.unlink()
 
     def _spared(self, path: Path, digests: list[str], item: Input | None) -> Path | None:
         if item and self._outputs.overwrite:  # a set's data.yaml stays even so: it gave the numbering, and has splits

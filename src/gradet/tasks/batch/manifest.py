@@ -91,6 +91,12 @@ class OldManifest:
         folder_time = self._folder_time if path.parent == self._folder else path.parent.stat().st_mtime
         return written < folder_time + 0.02 and abs(written - self._path.stat().st_mtime) < 10 + len(self._origins)
 
+    def restore_folder_time(self) -> None:
+        """After a refused run, whose lock would otherwise make an edited file look older than its folder."""
+        if self._path.is_file():
+            with suppress(OSError):
+                os.utime(self._folder, (self._folder_time, self._folder_time))
+
     def _origin(self, path: Path) -> str | None:
         return self._origins.get(_digest(path.relative_to(self._folder).as_posix()))
 

@@ -66,7 +66,7 @@ class Outputs:
         self.folder, self.overwrite = folder, overwrite
         self.staging = Staging(folder.absolute() / staging)
         self._job, self._manifest = job_digest(settings), cache(Manifest)
-        self._old, self._old_command = OldManifest(folder), old_command
+        self.old, self._old_command = OldManifest(folder), old_command
 
     def objection(self, path: Path, inputs: Iterable[str], item: Input | None = None) -> Objection | None:
         """What speaks against replacing a file, `overwrite` aside. `inputs` is read only if there is one."""
@@ -77,9 +77,9 @@ class Outputs:
         if not path.stat().st_mode & stat.S_IWUSR:
             return Objection.READ_ONLY
         if not (records := self._manifest(path.parent).records(path.name)):
-            if not self._old.lists(path):
+            if not self.old.lists(path):
                 return Objection.UNKNOWN
-            return None if item and self._old.vouches_for(path, self._old_command, item.location) else Objection.OLD
+            return None if item and self.old.vouches_for(path, self._old_command, item.location) else Objection.OLD
         given, content = set(inputs), content_digest(path)
         current = [record for record in records if record.content == content]
         if not (fitting := [record for record in current or records if record.inputs <= given]):
@@ -139,7 +139,9 @@ def output_folder(folder: StrPath, settings: object, overwrite: bool, old_comman
     def is_empty() -> bool:
         return all(each.name.startswith((outputs.staging.folder.name, OUTPUT_MARKER)) for each in path.iterdir())
 
-    with _holding(outputs.staging.folder, path, wait=True):
+    with ExitStack() as stack:
+        stack.push(lambda failure, *_: outputs.old.restore_folder_time() if failure else None)
+        stack.enter_context(_holding(outputs.staging.folder, path, wait=True))
         if is_empty():
             (path / OUTPUT_MARKER).touch()
         try:
