@@ -8,6 +8,7 @@ from gradet.errors import GradetError, ImageError, LabelError, ModelError
 if TYPE_CHECKING:
     from gradet.detections import Detection, Detections
     from gradet.detector import Detector, load
+    from gradet.learn.template import template
     from gradet.learn.train import train
     from gradet.tasks.blur import blur_file, blur_files, blur_image
     from gradet.tasks.crop import crop_files, crop_image
@@ -34,6 +35,7 @@ __all__ = [
     "evaluate",
     "explain",
     "load",
+    "template",
     "train",
 ]
 
@@ -52,6 +54,7 @@ _HOMES = {
     "evaluate": "tasks.evaluate",
     "explain": "tasks.explain",
     "load": "detector",
+    "template": "learn.template",
     "train": "learn.train",
 }
 

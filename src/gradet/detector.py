@@ -43,7 +43,7 @@ class Detector:
     __slots__ = ("_engines", "_names")
 
     def __init__(self, model: Model) -> None:
-        self._engines = {("best", False): Engine(model)}
+        self._engines = {("best", False): _compiled(model)}
         self._names = np.array(model.classes)
 
     @property
@@ -125,7 +125,7 @@ class Detector:
         many_angles = rotation > 3 * self.model.tilt
         if (effort, many_angles) not in self._engines:
             model = for_speed(self.model) if effort == "fast" else self.model
-            self._engines[effort, many_angles] = Engine(for_many_angles(model) if many_angles else model)
+            self._engines[effort, many_angles] = _compiled(for_many_angles(model) if many_angles else model)
         return self._engines[effort, many_angles]
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
@@ -133,6 +133,14 @@ class Detector:
 
     def __repr__(self) -> str:
         return f"<Detector ({self.model.method}): {', '.join(self.classes)}>"
+
+
+def _compiled(model: Model) -> Engine:
+    if not model.references:
+        return Engine(model)
+    from gradet.engine.matching.search import MatchingEngine
+
+    return MatchingEngine(model)
 
 
 def _check(name: str, value: object, low: float, high: float, kind: type = Real) -> None:

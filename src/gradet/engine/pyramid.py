@@ -21,6 +21,7 @@ _FIELDS = 0x3FFF_3FFF_3FFF_3FFF
 
 _three_colour_pixels = shuffle(lambda count: (0, 1, 2, 3, 6, 7, 8, 9, 12, 13, 14, 15, 0, 0, 0, 0))
 _four_grey_pixels = shuffle(lambda count: (i // 4 * 2 for i in range(16)))
+_reds, _greens, _blues = (shuffle(lambda count, first=first: range(first, 2 * count, 3)) for first in range(3))  # type: ignore[misc]
 
 
 class Pyramid:
@@ -86,6 +87,17 @@ def _packed(row: Pointer, x: int, channels: int) -> np.int64:
 
 
 @routine
+def _grey_row(row: Pointer, width: int, channels: int, out: Pointer) -> None:
+    whole = width & -16 if channels == 3 else 0
+    for x in range(0, whole, 16):
+        a, b = load(row, 3 * x, 24), load(row, 3 * x + 24, 24)
+        red, green = convert(_reds(a, b), np.uint16), convert(_greens(a, b), np.uint16)
+        store(out, x, (red * 2 + green * 5 + convert(_blues(a, b), np.uint16)) * (LEVEL // 8))
+    for x in range(whole, width):
+        out[x] = _luma(_packed(row, x, channels) * LEVEL)
+
+
+@routine
 def _halve_image(upper: Pointer, lower: Pointer, width: int, channels: int, out: Pointer, count: int) -> None:
     x = 0
     while (2 * x + 1) * channels + 16 <= width * channels:
@@ -132,8 +144,8 @@ def _build(table: np.ndarray, first: int, last: int, top: int, bottom: int) -> N
             channels, full = table[above, CHANNELS], table[above, WIDTH]
             if octave == 0:
                 row = view(table[0, COLOUR] + y * width * channels, np.uint8)
-                for x in range(width if table[0, GREY] else 0):
-                    grey[x] = _luma(_packed(row, x, channels) * LEVEL)
+                if table[0, GREY]:
+                    _grey_row(row, width, channels, grey)
                 continue
             out = view(table[octave, COLOUR] + 8 * y * width, np.int64)
             upper, lower = min(2 * y, table[above, HEIGHT] - 1) * full, min(2 * y + 1, table[above, HEIGHT] - 1) * full

@@ -24,11 +24,12 @@ _FIRST_LOOK = 0.5  # its share in the final log-odds
 
 
 class Scope(NamedTuple):
-    """What to search for."""
+    """What to search for. With `own_sizes`, each of a model's references starts at its own smallest size."""
 
     min_size: float
     max_size: float = math.inf
     rotation: float = 0.0
+    own_sizes: bool = False
 
 
 class Engine:

@@ -13,11 +13,11 @@ import safetensors.numpy
 
 from gradet.errors import ModelError
 from gradet.files import atomic_write, check_kind
-from gradet.model.form import Cell, EdgePlane, Layer, Model, RatioPlane, Stage, Verifier
+from gradet.model.form import Cell, EdgePlane, Layer, Model, RatioPlane, Reference, Stage, Verifier
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "gradet"  # a single entry, since safetensors writes several in no fixed order
-_PARTS = {part.__name__: part for part in (Cell, EdgePlane, Layer, Model, RatioPlane, Stage, Verifier)}
+_PARTS = {part.__name__: part for part in (Cell, EdgePlane, Layer, Model, RatioPlane, Reference, Stage, Verifier)}
 
 
 def write_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -25,7 +25,11 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     check_kind(path, "a model", _is_model)
     arrays: dict[str, np.ndarray] = {}
     structure = _encode(model, arrays)
-    header = {"version": FORMAT_VERSION, "checksum": _checksum(structure, arrays), "model": structure}
+    version = FORMAT_VERSION
+    if not model.references:  # so that a release which knows only format 2 can open it
+        version = 2
+        del structure["references"]
+    header = {"version": version, "checksum": _checksum(structure, arrays), "model": structure}
     with atomic_write(Path(path)) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, {_KEY: json.dumps(header)}))
 

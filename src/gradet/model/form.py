@@ -23,6 +23,8 @@ MAX_PLANES = 1024
 MAX_COUNT = 32767
 MAX_ARRANGEMENT = 64
 MAX_STRIDE = 8
+MAX_REFERENCE_SIDE = 2048
+MAX_REFERENCE_AREA = 1 << 18
 PATCH_CHANNELS = 6
 POSE_OUTPUTS = 5  # shift across and down, log width, log height, angle
 
@@ -274,8 +276,34 @@ class Verifier:
 
 
 @dataclass(frozen=True, eq=False)
+class Reference:
+    """A picture that the candidates of some cells are aligned with and compared to. It fills each cell's box.
+
+    `pixels` is (height, width, 4) RGBA, or (height, width, 2) grey and alpha, for which colour does not count.
+    `cells` are places in Model.cells, and `min_size` is the smallest size at which it is searched for by default.
+    With `inverted`, light may be dark. A `silhouette` is known by its outline, so a rim around it must differ from it.
+    """
+
+    pixels: np.ndarray
+    cells: tuple[int, ...]
+    min_size: float
+    inverted: bool = False
+    silhouette: bool = False
+
+    def __post_init__(self) -> None:
+        height, width, channels = _freeze(self, "pixels", np.uint8, 3).shape
+        _pair("a reference's size", (width, height), 1, MAX_REFERENCE_SIDE)
+        _number("a reference's area", width * height, 1, MAX_REFERENCE_AREA)
+        _require(channels in (2, 4) and self.pixels[..., -1].any(), "a reference needs alpha, and something opaque")
+        _parts("a reference's cells", self.cells, Integral)
+        _require(self.cells, "a reference needs a cell")
+        _number("a reference's smallest size", self.min_size, 4, 4096)
+        _parts("inverted and silhouette", (self.inverted, self.silhouette), bool)
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
-    """A sieve (planes and a tree of cells) and the verifiers, if any, that follow it in turn.
+    """A sieve (planes and a tree of cells), and then either verifiers in turn, or references, or nothing.
 
     With `second_look`, the last verifier runs again on its own corrected boxes.
     `object_size` is the size in a level of the objects that the level is meant for. Sizes are the square root of a
@@ -302,6 +330,7 @@ class Model:
     method: str = "hand-written"
     report: str = ""
     lean: float = 0.0
+    references: tuple[Reference, ...] = ()
 
     def __post_init__(self) -> None:
         _parts("a model's class names", self.classes, str)
@@ -332,6 +361,12 @@ class Model:
         outputs = len(self.classes) + POSE_OUTPUTS + 2 * len(self.keypoint_names)
         for verifier in self.verifiers:
             _require(len(verifier.layers[-1].bias) == outputs, "a verifier's outputs do not match the classes")
+        _parts("a model's references", self.references, Reference)
+        if self.references:
+            served = sorted(number for reference in self.references for number in reference.cells)
+            _require(served == list(range(len(self.cells))), "each cell needs exactly one reference")
+            _require(not any(cell.children for cell in self.cells), "a cell with a reference can have no children")
+            _require(not self.verifiers, "a model has verifiers or references, but not both")
 
     def walk(self) -> Iterator[Cell]:
         """Every cell, parents first."""

@@ -1,0 +1,119 @@
+"""The pipeline of a model with references: sieve, glance, alignment, comparison, non-maximum suppression."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradet.engine.candidates import ANGLE, CELL, HEIGHT, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.matching.alignment import align
+from gradet.engine.matching.comparison import GAIN, buffer_size, compare
+from gradet.engine.matching.flat import trimmed
+from gradet.engine.matching.sampling import GLANCE, PLAIN, SMOOTH
+from gradet.engine.matching.views import COLUMNS, ROWS, make_views
+from gradet.engine.pyramid import Pyramid
+from gradet.engine.scratch import scratch
+from gradet.engine.search import Engine, Scope
+from gradet.engine.suppression import ONE_OBJECT, suppress
+from gradet.engine.threads import in_parallel
+from gradet.model import Model
+
+LIMITS = np.array(  # of each way of sampling, as in `alignment`
+    [[0.25, 0.65, 0.1, 3, 0.25], [0.1, 0.6, 0.25, 5, 0.15], [0.3, 0.6, 0.1, 5, 0.08]]
+)
+_FINEST_STEP = 0.6  # a level that is enlarged further shows nothing new
+_FINE = 1.5  # a level with a smaller step needs grey at full size
+_CANDIDATES_PER_JOB = 4000
+
+
+class Checked(NamedTuple):
+    """The candidates that each step of the close check leaves.
+
+    The LOG_ODDS of the first two are the share of variance that the reference explains. `measures` has a row, as in
+    `comparison`, for each of `compared`.
+    """
+
+    glanced: np.ndarray
+    aligned: np.ndarray
+    compared: np.ndarray
+    measures: np.ndarray
+
+
+class MatchingEngine(Engine):
+    """A model with references, compiled."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.views = [make_views(each, model.cells[each.cells[0]]) for each in model.references]
+        self._buffer = max(buffer_size(*map(int, size)) for views in self.views for size in views.table[:, [COLUMNS, ROWS]])
+        self._owners = np.empty(len(model.cells), int)
+        for number, reference in enumerate(model.references):
+            self._owners[list(reference.cells)] = number
+        self._boxes = np.sqrt([math.prod(cell.box) for cell in model.cells])
+        own = np.array([reference.min_size for reference in model.references])[self._owners]
+        self._own_sizes = own * model.min_size / own.min()
+        # A match has contrast at each of its relations, and so at the one that is nearest to its anchor.
+        offsets = (cell.stages[0].tests[:, 1:3] - np.floor_divide(cell.window, 2) for cell in model.cells)
+        self._reach = 2.0 + max(float(np.median(np.abs(offset).max(axis=1))) for offset in offsets)
+
+    def scope(self, width: int, height: int, min_size: float | None, max_size: float | None, rotation: float) -> Scope:
+        if min_size is None and (max_size or math.inf) >= self.model.min_size:
+            return Scope(self.model.min_size, float(max_size or math.inf), float(rotation), own_sizes=True)
+        return super().scope(width, height, min_size, max_size, rotation)
+
+    def first_step(self, scope: Scope) -> float:
+        smallest = float((self._smallest(scope) / self._boxes).min())
+        return max(smallest * 2 ** (0.5 / self.model.levels_per_octave), _FINEST_STEP)
+
+    def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1, brief: bool = False) -> Pyramid:
+        return Pyramid(image, self.first_step(scope) < _FINE, threads, brief)
+
+    def tiles(self, pyramid: Pyramid, scope: Scope, angles: np.ndarray | None = None) -> np.ndarray:
+        planned = super().tiles(pyramid, scope, angles)
+        return trimmed(planned, pyramid, self._reach) if self.program.layout.stride == 1 else planned
+
+    def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
+        found = self.check(pyramid, self.propose(pyramid, scope, threads, angles), scope, threads).compared
+        found[:, ANGLE] = found[:, ANGLE].clip(-scope.rotation, scope.rotation) if scope.rotation < 180 else found[:, ANGLE]
+        return suppress(found, -math.inf, ONE_OBJECT, sure=0.0)
+
+    def check(self, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int = 1) -> Checked:
+        """Take the sieve's candidates through the close check. Jobs are cut alike for any number of threads."""
+        owners = self._owners[found[:, CELL].astype(int)]
+        jobs = [
+            (number, rows[start : start + _CANDIDATES_PER_JOB])
+            for number, rows in ((number, found[owners == number]) for number in range(len(self.views)))
+            for start in range(0, len(rows) or 1, _CANDIDATES_PER_JOB)
+        ]
+        worth = 1 + len(found) // _CANDIDATES_PER_JOB
+        parts = in_parallel(lambda index: self._check(pyramid, *jobs[index], scope), len(jobs), min(threads, worth))
+        return Checked(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _check(self, pyramid: Pyramid, number: int, found: np.ndarray, scope: Scope) -> Checked:
+        views, buffer = self.views[number], scratch("matching", self._buffer, np.float32)
+        smallest = self._smallest(scope)[self.model.references[number].cells[0]]
+        lean, steps = min(scope.rotation + self.model.lean, 180.0), []
+        for way, slack in ((GLANCE, 0.95), (PLAIN, 0.8), (SMOOTH, 0.85)):
+            found = found[found[:, WIDTH] * found[:, HEIGHT] >= (slack * smallest) ** 2]
+            align(views, pyramid.table, found, way, LIMITS[way], lean, buffer)
+            found = found[found[:, LOG_ODDS] > 0]
+            steps.append(found := found if way == GLANCE else _distinct(found))
+        found = found[found[:, WIDTH] * found[:, HEIGHT] >= (0.9 * smallest) ** 2]
+        measures = np.empty((len(found), GAIN + 1), np.float32)
+        compare(views, pyramid.table, found, views.coloured and pyramid.image.ndim == 3, measures, buffer)
+        return Checked(steps[GLANCE], steps[SMOOTH], found, measures)
+
+    def _smallest(self, scope: Scope) -> np.ndarray:
+        """For each cell, the smallest size to search for."""
+        return self._own_sizes if scope.own_sizes else np.full(len(self._boxes), scope.min_size)
+
+
+def _distinct(found: np.ndarray) -> np.ndarray:
+    """Of candidates that have come to the same pose, the best. A few twins straddle the grid, and both stay."""
+    if len(found) < 2:
+        return found
+    found = found[(-found[:, LOG_ODDS]).argsort(kind="stable")]
+    sizes = np.rint(4 * np.log2(found[:, WIDTH] * found[:, HEIGHT]))
+    places = found[:, [X, Y]] * 2 ** (4 - sizes / 8)[:, None]
+    poses = np.column_stack([places, sizes, found[:, ANGLE] / 15]).round().astype(np.int64)
+    return found[np.sort(np.unique(poses @ [1, 1 << 22, 1 << 44, 1 << 54], return_index=True)[1])]
