@@ -22,10 +22,14 @@ import gradet
 SIDE, LONGEST, PATCHES = 64, 512, 4
 SAMPLES = ("astronaut", "coffee", "chelsea", "rocket", "camera", "coins", "immunohistochemistry")
 CONDITIONS = ("same", "light", "noise", "JPEG", "size", "angle", "all")
-Search = Callable[[np.ndarray, str], tuple[np.ndarray, bool] | None]  # the best hit's centre, and whether it is reported
+Search = Callable[
+    [np.ndarray, str], tuple[np.ndarray, bool] | None
+]  # the best hit's centre, and whether it is reported
 
 
-def changed(photo: np.ndarray, condition: str, centre: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def changed(
+    photo: np.ndarray, condition: str, centre: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """The photo under a condition, and the matrix that carries its points there."""
     zoom = 2 ** rng.uniform(-0.5, 0.8) if condition in ("size", "all") else 1.0
     angle = rng.uniform(-30, 30) if condition in ("angle", "all") else 0.0
@@ -91,7 +95,9 @@ def with_orb(patch: np.ndarray) -> Search:
             return None
         pairs = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(descriptors, described, k=2)
         good = [(points[a.queryIdx].pt, others[a.trainIdx].pt) for a, b in pairs if a.distance < 0.8 * b.distance]
-        matrix, inliers = cv2.estimateAffinePartial2D(*np.float32(good).transpose(1, 0, 2).copy()) if len(good) > 2 else (None, None)
+        matrix, inliers = (
+            cv2.estimateAffinePartial2D(*np.float32(good).transpose(1, 0, 2).copy()) if len(good) > 2 else (None, None)
+        )
         return None if matrix is None else (matrix @ [SIDE / 2, SIDE / 2, 1], inliers.sum() >= 8)
 
     return search

@@ -150,6 +150,10 @@ def align(
             row = pointer(limits, 0)
             pose[LOG_ODDS] = _settle(views, number, way, pointer(table, 0), pose, row, lean, pointer(buffer, 0))
             finest = finest_view(views, pose)
-            if pose[LOG_ODDS] == 0 or way == GLANCE or (number + 1 == views.whole if way == PLAIN else number <= finest):
+            if (
+                pose[LOG_ODDS] == 0
+                or way == GLANCE
+                or (number + 1 == views.whole if way == PLAIN else number <= finest)
+            ):
                 break
             number = number + 1 if way == PLAIN else max(number - 2, finest)

@@ -41,12 +41,12 @@ def _trim(planned: np.ndarray, table: np.ndarray, size: tuple[int, int], reach: 
         tile = pointer(planned, index * planned.shape[1])
         if tile[tiles.ANGLE] == 0:
             x_step, y_step = tile[tiles.STEP] / (2 * _ACROSS), tile[tiles.STEP] / (2 * _DOWN)  # blocks a lane
-            x, y = size[0] / (4 * _ACROSS), size[1] / (4 * _DOWN)  # the level's origin
+            left, top = size[0] / (4 * _ACROSS), size[1] / (4 * _DOWN)  # the level's origin
             right, bottom = tile[tiles.LEFT] + tile[tiles.COLUMNS], tile[tiles.TOP] + tile[tiles.ROWS]
-            a = min(max(int(x + (tile[tiles.LEFT] - reach) * x_step), 0), across)
-            b = min(max(int(y + (tile[tiles.TOP] - reach) * y_step), 0), down)
-            c = min(max(int(x + (right + reach) * x_step) + 1, 0), across)
-            d = min(max(int(y + (bottom + reach) * y_step) + 1, 0), down)
+            a = min(max(int(left + (tile[tiles.LEFT] - reach) * x_step), 0), across)
+            b = min(max(int(top + (tile[tiles.TOP] - reach) * y_step), 0), down)
+            c = min(max(int(left + (right + reach) * x_step) + 1, 0), across)
+            d = min(max(int(top + (bottom + reach) * y_step) + 1, 0), down)
             if busy[d, c] - busy[b, c] - busy[d, a] + busy[b, a] == 0:
                 continue
             while busy[d, a + 1] - busy[b, a + 1] == busy[d, a] - busy[b, a]:
@@ -57,10 +57,10 @@ def _trim(planned: np.ndarray, table: np.ndarray, size: tuple[int, int], reach: 
                 b += 1
             while busy[d - 1, c] - busy[d - 1, a] == busy[d, c] - busy[d, a]:
                 d -= 1
-            tile[tiles.LEFT] = max(tile[tiles.LEFT], math.floor((a - x) / x_step - reach))
-            tile[tiles.TOP] = max(tile[tiles.TOP], math.floor((b - y) / y_step - reach))
-            tile[tiles.COLUMNS] = min(right, math.ceil((c - x) / x_step + reach)) - tile[tiles.LEFT]
-            tile[tiles.ROWS] = min(bottom, math.ceil((d - y) / y_step + reach)) - tile[tiles.TOP]
+            tile[tiles.LEFT] = max(tile[tiles.LEFT], math.floor((a - left) / x_step - reach))
+            tile[tiles.TOP] = max(tile[tiles.TOP], math.floor((b - top) / y_step - reach))
+            tile[tiles.COLUMNS] = min(right, math.ceil((c - left) / x_step + reach)) - tile[tiles.LEFT]
+            tile[tiles.ROWS] = min(bottom, math.ceil((d - top) / y_step + reach)) - tile[tiles.TOP]
         if min(tile[tiles.COLUMNS], tile[tiles.ROWS]) > 0:
             for field in range(planned.shape[1]):
                 planned[kept, field] = tile[field]

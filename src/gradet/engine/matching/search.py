@@ -45,7 +45,9 @@ class MatchingEngine(Engine):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.views = [make_views(each, model.cells[each.cells[0]]) for each in model.references]
-        self._buffer = max(buffer_size(*map(int, size)) for views in self.views for size in views.table[:, [COLUMNS, ROWS]])
+        self._buffer = max(
+            buffer_size(*map(int, size)) for views in self.views for size in views.table[:, [COLUMNS, ROWS]]
+        )
         self._owners = np.empty(len(model.cells), int)
         for number, reference in enumerate(model.references):
             self._owners[list(reference.cells)] = number
@@ -74,7 +76,9 @@ class MatchingEngine(Engine):
 
     def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
         found = self.check(pyramid, self.propose(pyramid, scope, threads, angles), scope, threads).compared
-        found[:, ANGLE] = found[:, ANGLE].clip(-scope.rotation, scope.rotation) if scope.rotation < 180 else found[:, ANGLE]
+        found[:, ANGLE] = (
+            found[:, ANGLE].clip(-scope.rotation, scope.rotation) if scope.rotation < 180 else found[:, ANGLE]
+        )
         return suppress(found, -math.inf, ONE_OBJECT, sure=0.0)
 
     def check(self, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int = 1) -> Checked:

@@ -21,6 +21,7 @@ START, COLUMNS, ROWS, STEP, CENTRE_X, CENTRE_Y, NORM, EDGE = range(8)
 # A view's planes. LIGHT (three) and PATTERN are orthonormal under WEIGHT, and the CHANGES are orthogonal to them.
 WEIGHT, LIGHT, PATTERN, CHANGES, LUMA, RED, BLUE, INK, PLANES = 0, 1, 4, 5, 12, 13, 14, 15, 16
 ACROSS, DOWN, SCALE, ASPECT, TURN, BLUR, BOLDNESS, CHANGE_COUNT = range(8)
+LUMA_SHARES = np.array([0.25, 0.625, 0.125], np.float32)  # as in the pyramid
 RUNG = math.sqrt(2)  # between the steps of two views of the whole
 
 _STIFFNESS = np.array([0.02, 0.02, 0.02, 0.15, 0.05, 0.02, 0.02])  # keeps a change that the picture cannot show at zero
@@ -58,7 +59,7 @@ def layers(pixels: np.ndarray, silhouette: bool, border: int) -> tuple[np.ndarra
     backdrop = ink
     masks[..., 0] = alpha[:] = 255 * share[..., 0]
     if silhouette:
-        backdrop = 255 * (ink @ [0.25, 0.625, 0.125] < 128)
+        backdrop = 255 * (ink @ LUMA_SHARES < 128)
         near = Image.fromarray(np.uint8(255) * (alpha > 64)).filter(ImageFilter.BoxBlur(rim(width, height)))
         masks[..., 0] = 255 * (np.asarray(near) > 0)
     return np.ascontiguousarray(colours * share + backdrop * (1 - share) + 0.5, np.uint8), masks
@@ -88,7 +89,9 @@ def make_views(reference: Reference, cell: Cell) -> Views:
     if not 0.5 <= step <= max(min(width, height), 1):
         raise ModelError("a cell's box is out of all proportion to its reference")
     around = rim(width, height) * reference.silhouette
-    colours, masks = (Pyramid(a, fine=True) for a in layers(reference.pixels, reference.silhouette, around + math.ceil(step) + 1))
+    colours, masks = (
+        Pyramid(a, fine=True) for a in layers(reference.pixels, reference.silhouette, around + math.ceil(step) + 1)
+    )
     whole, focus = np.array([width, height]) + 2 * around, -step * np.array(cell.shift)
 
     tests = np.vstack([stage.tests for stage in cell.stages])
@@ -128,7 +131,10 @@ def _grid(size: np.ndarray, centre: np.ndarray, step: float) -> tuple[int, int, 
 def _fill(planes: np.ndarray, stiffness: np.ndarray) -> tuple[tuple[float, float], np.ndarray]:
     """Fill a view's planes from its WEIGHT and LUMA. Returns its NORM and EDGE, and its solver."""
     luma, (rows, columns) = planes[LUMA], planes.shape[1:]
-    x, y = np.arange(columns, dtype=np.float32) - (columns - 1) / 2, np.arange(rows, dtype=np.float32)[:, None] - (rows - 1) / 2
+    x, y = (
+        np.arange(columns, dtype=np.float32) - (columns - 1) / 2,
+        np.arange(rows, dtype=np.float32)[:, None] - (rows - 1) / 2,
+    )
     planes[LIGHT], planes[LIGHT + 1], planes[LIGHT + 2], planes[PATTERN] = 1, x, y, luma
     changes = planes[CHANGES:LUMA]
     across, down = changes[ACROSS], changes[DOWN]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gradet.detector import Detector
+from gradet.engine.matching.views import LUMA_SHARES
 from gradet.engine.search import SMALLEST
 from gradet.errors import GradetError, ImageError
 from gradet.learn.template.pictures import Pictures, named, read_with_alpha, within_limits
@@ -42,7 +43,8 @@ def template(picture: Pictures, mirrored: bool = False, inverted: bool = False) 
             cells += [cell_of(drawn, size, classes.index(label), dark) for dark in (False, True)[: 1 + either]]
             references.append(Reference(flipped, numbers, _smallest(pixels, drawn), either, silhouette))
         how = "its outline and " * silhouette + f"{len(drawn.tests)} relations"
-        lines.append(f"{label}: {given.shape[1]} × {given.shape[0]} px, found by {how}, from a size of {references[-1].min_size:.0f}.")
+        sizes = f"{given.shape[1]} × {given.shape[0]} px, searched for from a size of {references[-1].min_size:.0f}"
+        lines.append(f"{label}: {sizes}, by {how}.")
     model = Model(
         classes,
         PLANES,
@@ -62,7 +64,7 @@ def template(picture: Pictures, mirrored: bool = False, inverted: bool = False) 
 def _tones(pixels: np.ndarray) -> np.ndarray:
     """The lumas of the opaque pixels."""
     opaque = pixels[pixels[..., -1] >= 0.9 * pixels[..., -1].max(), :-1]
-    return opaque @ ([0.25, 0.625, 0.125] if opaque.shape[1] == 3 else [1.0])
+    return opaque @ (LUMA_SHARES if opaque.shape[1] == 3 else np.ones(1))
 
 
 def _sketch(pixels: np.ndarray, name: str) -> tuple[Sketch, bool]:

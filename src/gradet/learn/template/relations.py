@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from gradet.engine.matching.views import layers, rim
+from gradet.engine.matching.views import LUMA_SHARES, layers, rim
 from gradet.engine.planes import CONTRAST
 from gradet.model import Cell, RatioPlane, Stage
 
@@ -21,12 +21,14 @@ _WINDOW = 16  # level pixels. Further from its centre, a size between two levels
 _AROUND = 4  # the pixels beyond the window that a test's local contrast reads
 _COARSEST = 8.2  # level pixels across the picture's detail, at the first try
 _TRIALS = 32
-_STABLE = 0.9  # of the trials
+_STABLE, _LIKELY = 0.9, 0.6  # of the trials
 _ENOUGH, _FEWEST = 40, 12  # stable relations
+_EVEN = 6  # and at most so many count for each one in the direction that has fewest
 _STAGES = (24, 64, 160)  # relations counted by the end of each
-_SLACK = (0.12, 0.1, 0.1)
+_SLACK = (0.12, 0.1, 0.1, 0.1)  # the share of them by which each threshold lies under the worst trial
 _LEAST_SLOPE = 3.0  # grey levels a pixel; less is noise
-_FLAT = 64
+_STRAIGHT = 0.01  # with less slope along it than this share, a pattern matches anywhere on its length
+_FLAT = 64  # the last stage adds up to so many places where neither pixel is the brighter
 
 
 class Sketch(NamedTuple):
@@ -37,29 +39,30 @@ class Sketch(NamedTuple):
     tests: np.ndarray  # rows of Test, the most telling first
     holds: np.ndarray  # (trials, tests)
     stable: int
+    grip: float  # the same, but less if they are mostly of one direction, along which a window could slide
 
 
 def sketch(pixels: np.ndarray, silhouette: bool) -> Sketch | None:
     """The relations at the coarsest step that has enough of them, since that searches fastest. None if too plain."""
     height, width = pixels.shape[:2]
     colours, masks = layers(pixels, silhouette, rim(width, height) + 1)
-    luma, counts = colours @ np.float32([0.25, 0.625, 0.125]), masks[..., 0] / np.float32(255)
-    slopes = np.zeros_like(luma)
-    slopes[1:-1, 1:-1] = np.hypot(luma[1:-1, 2:] - luma[1:-1, :-2], luma[2:, 1:-1] - luma[:-2, 1:-1]) / 2
-    slopes[1:-1, 1:-1] *= counts[1:-1, 2:] * counts[1:-1, :-2] * counts[2:, 1:-1] * counts[:-2, 1:-1]
-    if slopes.max() < _LEAST_SLOPE:
+    luma, counts = colours @ LUMA_SHARES, masks[..., 0] / np.float32(255)
+    inside = counts[1:-1, 2:] * counts[1:-1, :-2] * counts[2:, 1:-1] * counts[:-2, 1:-1]
+    slopes = np.array([luma[1:-1, 2:] - luma[1:-1, :-2], luma[2:, 1:-1] - luma[:-2, 1:-1]]) * inside / 2
+    energy = (slopes**2).sum(0)
+    along, across = np.linalg.eigvalsh(slopes.reshape(2, -1) @ slopes.reshape(2, -1).T)
+    if energy.max() < _LEAST_SLOPE**2 or along < _STRAIGHT * across:
         return None
-    energy = slopes**2
     sides = [_spread((energy**2).sum(axis)) for axis in (0, 1)]
     step, best = min(max(math.sqrt(math.prod(sides)) / _COARSEST, 1.0), min(width, height) / 4), None
     while True:
         focus = _busiest(energy, (_WINDOW - 2) * step)
         tried = _relations(luma, counts, focus, step)
-        if best is None or tried.stable > best.stable:
+        if best is None or tried.grip > 1.15 * best.grip:
             best = tried
-        if best.stable >= _ENOUGH or step <= 1:
+        if tried.grip >= _ENOUGH or step <= 1:
             return best if best.stable >= _FEWEST else None
-        step = max(step * min(max(math.sqrt(tried.stable / _ENOUGH), 0.6), 0.88), 1.0)
+        step = max(step * min(max(math.sqrt(tried.grip / _ENOUGH), 0.6), 0.88), 1.0)
 
 
 def cell_of(drawn: Sketch, size: tuple[int, int], label: int, inverted: bool) -> Cell:
@@ -69,7 +72,7 @@ def cell_of(drawn: Sketch, size: tuple[int, int], label: int, inverted: bool) ->
         tests[:, 1:3] += _DISPLACEMENTS[tests[:, 0]]
         tests[:, 0] ^= 1
     stages, start, counts = [], 0, drawn.holds.cumsum(axis=1)
-    for end, slack in zip((*_STAGES, len(tests)), (*_SLACK, _SLACK[-1]), strict=True):
+    for end, slack in zip((*_STAGES, len(tests)), _SLACK, strict=True):
         if (end := min(end, len(tests))) > start:
             ones = np.ones(end - start, int)
             least = int(counts[:, end - 1].min() - slack * end)
@@ -98,7 +101,7 @@ def _busiest(energy: np.ndarray, side: float) -> np.ndarray:
 
 
 @cache
-def _trials() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _trials() -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, np.ndarray]:
     """For each trial: matrices (across, down) from pixels of a third of a step to a level's; a turn; and noise.
 
     They follow the pyramid, which averages in boxes and then interpolates, at any phase.
@@ -118,7 +121,12 @@ def _trials() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         covered[..., 0], covered[..., -1] = 0, 1
         matrices.append(np.diff(covered))
     noise = rng.normal(0, 0.015, (_TRIALS, side, side))
-    return np.array(matrices, np.float32), np.radians(evenly(TILT)).astype(np.float32), noise.astype(np.float32)
+    across, down = np.array(matrices, np.float32)
+    return (
+        (across.transpose(0, 2, 1).copy(), down),
+        np.radians(evenly(TILT)).astype(np.float32),
+        noise.astype(np.float32),
+    )
 
 
 def _thirds(values: np.ndarray, focus: np.ndarray, step: float) -> np.ndarray:
@@ -131,49 +139,60 @@ def _thirds(values: np.ndarray, focus: np.ndarray, step: float) -> np.ndarray:
     return np.asarray(part.resize((3 * side, 3 * side), Image.Resampling.HAMMING, box))
 
 
-def _relations(luma: np.ndarray, counts: np.ndarray, focus: np.ndarray, step: float) -> Sketch:
+def _levels(luma: np.ndarray, counts: np.ndarray, focus: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """The window and its surroundings in each trial, from 0 to 1, and which of its pixels count."""
     (across, down), turns, noise = _trials()
     seen = luma[counts > 0.5]
-    low, high = seen.min(), seen.max()
-    ink, known = (down @ _thirds(a, focus, step) @ across.transpose(0, 2, 1) for a in (luma * counts, counts))
-    # What does not count is as dark as anything in some trials, and as light in others.
-    levels = ink + (1 - known) * np.resize(np.float32([low, high]), _TRIALS)[:, None, None] + noise * (high - low)
+    luma = (luma - seen.min()) / np.ptp(seen)
+    ink, known = (down @ _thirds(a, focus, step) @ across for a in (luma * counts, counts))
+    levels = ink + noise
+    levels[::2] += 1 - known[::2]  # what does not count is light in some trials, and dark in the others
     places = np.arange(levels.shape[1], dtype=np.float32)[1:-1] + 0.5 - levels.shape[1] / 2
     right, below = levels[:, 1:-1, 2:] - levels[:, 1:-1, :-2], levels[:, 2:, 1:-1] - levels[:, :-2, 1:-1]
     levels[:, 1:-1, 1:-1] += turns / 2 * (places[:, None] * right - places * below)
+    inside = np.zeros(levels.shape[1:], bool)
+    inside[_AROUND:-_AROUND, _AROUND:-_AROUND] = True
+    return levels, inside & (known.mean(0) > 0.8)
 
+
+def _relations(luma: np.ndarray, counts: np.ndarray, focus: np.ndarray, step: float) -> Sketch:
+    levels, inside = _levels(luma, counts, focus, step)
     here = levels[:, :-1, :-1]
     change = np.abs(levels[:, :-1, 1:] - here) + np.abs(levels[:, 1:, :-1] - here)
-    length = change.shape[1]
-    band = np.tri(length - CONTRAST + 1, length, CONTRAST - 1, np.float32) - np.tri(length - CONTRAST + 1, length, -1, np.float32)
+    shape = change.shape[1] - CONTRAST + 1, change.shape[1]
+    band = np.tri(*shape, CONTRAST - 1, np.float32) - np.tri(*shape, -1, np.float32)
     margins = band @ change @ band.T * np.float32(_MARGIN / (2 * CONTRAST**2))
 
     def at(values: np.ndarray, x: int, y: int) -> np.ndarray:
         return values[..., _AROUND + y :, _AROUND + x :][..., : _WINDOW - 1, : _WINDOW - 1]
 
-    inside = known.mean(0) > 0.8
-    inside[: _AROUND] = inside[:, :_AROUND] = inside[-_AROUND:] = inside[:, -_AROUND:] = False
-    holds, usable, strength = [], [], []
-    for x, y in _DISPLACEMENTS.tolist():
-        difference = at(levels, 0, 0) - at(levels, x, y)
-        holds.append(difference > at(margins, (x + 1 - CONTRAST) // 2, (y + 1 - CONTRAST) // 2))
-        usable.append(at(inside, 0, 0) & at(inside, x, y))
-        strength.append(difference.mean(0) / (high - low))
-    held, usable, strength = np.stack(holds, 1), np.array(usable), np.array(strength)
-    share = held.mean(0)
-    merit = (share + 0.1 * strength) * usable
-    chosen = _in_turns(merit, (share >= _STABLE) & usable)
-    stable = len(chosen)
-    chosen = np.concatenate([chosen, _in_turns(merit, (share >= 0.6) & (share < _STABLE) & usable)])[: _STAGES[-1]]
-    absent = _in_turns(at(margins, -3, -3).mean(0) * (np.abs(strength) < 0.03), (share == 0) & usable & (np.abs(strength) < 0.03))[: min(_FLAT, len(chosen) // 2)]
-    negated = np.arange(len(chosen) + len(absent)) >= len(chosen)
-    chosen = np.concatenate([chosen, absent])
+    steps, mean = _DISPLACEMENTS.tolist(), levels.mean(0)
+    corners = ((_DISPLACEMENTS + 1 - CONTRAST) // 2).tolist()  # of the square in which each plane measures contrast
+    pairs = zip(steps, corners, strict=True)
+    held = np.stack([at(levels, 0, 0) - at(levels, *to) > at(margins, *corner) for to, corner in pairs], axis=1)
+    usable = at(inside, 0, 0) & np.array([at(inside, *to) for to in steps])
+    strength = at(mean, 0, 0) - np.array([at(mean, *to) for to in steps])
+    share = held.sum(0, np.uint8) / _TRIALS
+
+    merit = share + 0.1 * strength
+    stable = _in_turns(merit, usable & (share >= _STABLE))
+    # Relations that merely tend to hold make the count peak where the pose is right.
+    present = np.concatenate([stable, _in_turns(merit, usable & (share >= _LIKELY) & (share < _STABLE))])[: _STAGES[-1]]
+    flat = usable & (share == 0) & (np.abs(strength) < 0.03)
+    absent = _in_turns(at(margins.mean(0), *corners[0]) * flat, flat)[: min(_FLAT, len(present) // 2)]
+    chosen = np.concatenate([present, absent])
+    negated = np.arange(len(chosen)) >= len(present)
     plane, y, x = np.unravel_index(chosen, share.shape)
-    return Sketch(step, focus, np.column_stack([plane, x, y, negated]), held.reshape(_TRIALS, -1)[:, chosen] ^ negated, stable)
+    holds = held.reshape(_TRIALS, -1)[:, chosen] ^ negated
+    grip = min(len(stable), _EVEN * (np.bincount(stable // (2 * share[0].size), minlength=4).min() + 1))
+    return Sketch(step, focus, np.column_stack([plane, x, y, negated]), holds, len(stable), grip)
 
 
 def _in_turns(merit: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """Flat indices of what is allowed: the best of each plane, then the second best, so that no direction rules."""
     merit, allowed = merit.reshape(len(merit), -1), allowed.reshape(len(merit), -1)
-    order = (np.argsort(np.where(allowed, -merit, np.inf), axis=1, kind="stable") + merit.shape[1] * np.arange(len(merit))[:, None]).T
+    order = (
+        np.argsort(np.where(allowed, -merit, np.inf), axis=1, kind="stable")
+        + merit.shape[1] * np.arange(len(merit))[:, None]
+    ).T
     return order[allowed.ravel()[order]]

@@ -59,7 +59,9 @@ def _cell_figure(model: Model, cell: Cell) -> dict[str, Any]:
                 relations[glyph[:2]] += -weight if glyph.negated else weight
     arrangements.sort(key=lambda each: (-each[0], -len(each[1])))
     strongest = [(*pair, weight) for pair, weight in relations.most_common(_RELATIONS) if weight > 0]
+    pictures = (each.pixels for each in model.references if cell in (model.cells[n] for n in each.cells))
     return {
+        "reference": next((embedded(Image.fromarray(pixels), "PNG") for pixels in pictures), None),
         "arrangements": arrangements[:_ARRANGEMENTS],
         "count": len(arrangements),
         "density": embedded(_heat(density / max(density.max(), 1e-9)), "PNG"),
@@ -88,6 +90,8 @@ def survivors(trace: Trace) -> list[Row]:
     rows.append(Row("local maxima", len(trace.work.candidates)))
     for number, (verifier, found) in enumerate(zip(verifiers, trace.verified, strict=True), 1):
         rows.append(Row(f"verifier {number}", int((found[:, LOG_ODDS] >= verifier.threshold).sum())))
+    if trace.checked:
+        rows += [Row("the glance", len(trace.checked.glanced)), Row("the alignment", len(trace.checked.aligned))]
     return [*rows, Row("detections", len(trace.found))]
 
 

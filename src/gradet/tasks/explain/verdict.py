@@ -9,6 +9,8 @@ from gradet.boxes import areas, cxcywh_to_xyxy, overlap
 from gradet.detector import Detector
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.counts import Windows, windows_around
+from gradet.engine.matching.comparison import COLOUR, SHAPE
+from gradet.engine.matching.search import Checked, MatchingEngine
 from gradet.engine.search import SMALLEST
 from gradet.engine.work import measure_work
 from gradet.model import Model
@@ -61,6 +63,9 @@ class Trace:
         self.pyramid = self.engine.pyramid(pixels, self.scope)
         self.work = measure_work(self.engine, pixels, self.scope)
         _, *self.verified = self.engine.cascade(self.pyramid, self.work.candidates, self.scope)
+        self.checked = None
+        if isinstance(self.engine, MatchingEngine):
+            self.checked = self.engine.check(self.pyramid, self.work.candidates, self.scope)
 
     def verdict(self, box: np.ndarray) -> Verdict:
         model, threshold = self.engine.model, self.options["threshold"]
@@ -70,6 +75,8 @@ class Trace:
         for number, (verifier, rows) in enumerate(zip(model.verifiers, self.verified, strict=True), 1):
             best = _best(rows[_near(_boxes(rows), box), LOG_ODDS])
             later.append(Step(f"verifier {number}", "log-odds", best, verifier.threshold))
+        if self.checked:
+            later += _close_check(self.checked, box, peaks)
         needed = model.threshold if threshold is None else threshold
         later.append(Step("final score", "score", self._score(box, threshold=0), needed))
 
@@ -87,9 +94,14 @@ class Trace:
             if not low <= size <= high:
                 limit = f"starts at {low:.0f}" if size < low else f"ends at {high:.0f}"
                 return f"Never searched for: its size is {size:.0f} px, and the search {limit}."
+            left, top, right, bottom = np.ceil(box).clip(0).astype(int)
+            if self.checked and self.pixels[top:bottom, left:right].std(axis=(0, 1)).max() < 1:
+                return "Never searched for: the picture is blank there."
             return "Never searched for: none of the model's windows has about this shape and place."
         if step is later[0]:
             return "It passed the sieve, but a window beside it had a higher count and went on in its place."
+        if self.checked and step in later[1:3]:
+            return f"Rejected at {step.name}: it passed the sieve, but is too unlike the template's picture."
         if step.value is None:
             how = "moved off the box by a verifier, or merged" if self.verified else "merged"
             return f"It passed the sieve, but was {how} into a better candidate that frames something else."
@@ -114,6 +126,23 @@ class Trace:
             if name not in works and self._score(box, **{name: value}) is not None:
                 works[name] = value
         return tuple(f"--{name.replace('_', '-')} {value:g}" for name, value in works.items())
+
+
+def _close_check(checked: Checked, box: np.ndarray, peaks: int) -> list[Step]:
+    """A template's steps. The comparison is named after whichever differs more, in the best candidate."""
+    steps, before = [], peaks
+    for name, rows in (("the glance", checked.glanced), ("the alignment", checked.aligned)):
+        left = int(_near(_boxes(rows), box).sum())
+        steps.append(Step(name, "number of candidates", left if left or before else None, 1))
+        before = left
+    near = np.flatnonzero(_near(_boxes(checked.compared), box))
+    if not len(near):
+        return [*steps, Step("the comparison", "likeness", None, 0)]
+    shape, colour = checked.measures[near[checked.compared[near, LOG_ODDS].argmax()], [SHAPE, COLOUR]].tolist()
+    return [
+        *steps,
+        Step(f"the comparison of {'shape' if shape >= colour else 'colour'}", "likeness", 1 - max(shape, colour), 0),
+    ]
 
 
 def _furthest(model: Model, groups: list[Windows]) -> tuple[np.ndarray | None, list[Step]]:
