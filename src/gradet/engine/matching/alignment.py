@@ -1,6 +1,7 @@
 """Bring a candidate's pose onto the reference, view by view, by Gauss-Newton steps. Most are dropped at a glance."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,20 @@ from gradet.engine.matching.sampling import GLANCE, PLAIN, Frame, sample
 from gradet.engine.matching.views import Views
 
 SHARPEST = 0.84  # a view is used only if its points lie at least so many of the picture's pixels apart
-# Limits of an alignment: the variance that the pattern alone must explain, that all must in the end, how far the first
-# fit may fall short of that, the most steps, and a move so small that it is the last.
-AT_FIRST, LEAST, HOPE, STEPS, SETTLED = range(5)
 AMOUNTS = 32  # room for what `fit` writes
 _MOST_STRETCH = 1.18  # hinting makes text wider or narrower at each zoom
 _LEAST_GAIN = 0.08
+_USUAL_CEILING = 0.8  # limits ease for a view with less
+
+
+class Limits(NamedTuple):
+    """When to drop a candidate, in shares of its variance, and when to stop."""
+
+    at_first: float  # what the pattern alone must explain
+    least: float  # what it must explain in the end, with the changes
+    hope: float  # how far the first fit may fall short of that
+    steps: int
+    settled: float  # a move so small, in the view's steps, is the last
 
 
 @inline
@@ -33,7 +42,7 @@ def frame_of(views: Views, view: Pointer, pose: Pointer) -> Frame:
 @inline
 def view_at(views: Views, number: int) -> tuple[Pointer, Pointer, int, int]:
     """A view's row and planes, and its width and height."""
-    view = pointer(views.table, number * (v.EDGE + 1))
+    view = pointer(views.table, number * (v.CEILING + 1))
     return view, pointer(views.planes, int(view[v.START])), int(view[v.COLUMNS]), int(view[v.ROWS])
 
 
@@ -117,27 +126,28 @@ def _move(views: Views, view: Pointer, pose: Pointer, amounts: Pointer, gain: fl
 
 @routine
 def _settle(
-    views: Views, number: int, way: int, table: Pointer, pose: Pointer, limits: Pointer, lean: float, buffer: Pointer
+    views: Views, number: int, way: int, table: Pointer, pose: Pointer, limits: Limits, lean: float, buffer: Pointer
 ) -> float:
     """Align a pose on one view. Returns the share of variance explained, or 0 if the candidate is dropped."""
     view, _, width, height = view_at(views, number)
-    amounts, luma, least = buffer, pointer(buffer, AMOUNTS), limits[LEAST]
+    ease = min(view[v.CEILING] / _USUAL_CEILING, 1.0)
+    amounts, luma, least = buffer, pointer(buffer, AMOUNTS), limits.least * ease
     spare, explained = pointer(luma, width * height), 0.0
-    for step in range(int(limits[STEPS])):
+    for step in range(limits.steps):
         sample(table, frame_of(views, view, pose), width, height, way, luma, spare)
-        before, explained = explained, fit(views, number, luma, spare, amounts, limits[AT_FIRST])
+        before, explained = explained, fit(views, number, luma, spare, amounts, limits.at_first * ease**2)
         gain = amounts[v.PATTERN] / view[v.NORM]
-        hope = 2 * (explained - before) if step else limits[HOPE]  # what further steps may yet gain
+        hope = 2 * (explained - before) if step else limits.hope  # what further steps may yet gain
         if not (explained + max(hope, 0.0) >= least and (abs(gain) if views.inverted else gain) > _LEAST_GAIN):
             return 0.0
-        if _move(views, view, pose, amounts, gain, lean) < limits[SETTLED]:
+        if _move(views, view, pose, amounts, gain, lean) < limits.settled:
             break
     return explained if explained >= least else 0.0
 
 
 @kernel
 def align(
-    views: Views, table: np.ndarray, found: np.ndarray, way: int, limits: np.ndarray, lean: float, buffer: np.ndarray
+    views: Views, table: np.ndarray, found: np.ndarray, way: int, limits: Limits, lean: float, buffer: np.ndarray
 ) -> None:
     """Align candidates in place, on the views for that way of sampling. LOG_ODDS gets the variance explained.
 
@@ -147,8 +157,7 @@ def align(
         pose = pointer(found, index * found.shape[1])
         number = 0 if way == GLANCE else 1 if way == PLAIN else max(len(views.table) - 4, finest_view(views, pose))
         while True:
-            row = pointer(limits, 0)
-            pose[LOG_ODDS] = _settle(views, number, way, pointer(table, 0), pose, row, lean, pointer(buffer, 0))
+            pose[LOG_ODDS] = _settle(views, number, way, pointer(table, 0), pose, limits, lean, pointer(buffer, 0))
             finest = finest_view(views, pose)
             if (
                 pose[LOG_ODDS] == 0

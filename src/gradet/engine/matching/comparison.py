@@ -17,8 +17,8 @@ from gradet.engine.matching.views import Views
 
 SHAPE, COLOUR, GAIN = range(3)  # columns of `measures`. The first two are 1 at the most that a match may differ
 _SHADE, _NEARBY, _SPOT = 7, 4, 1  # radii: of changes in light, of a part that shifts as one, and of a flaw
-_ROOMIEST = 0.72  # the flaw that a rich picture may have, in units of its usual slope
-_RICH = 205.0  # pixels of edge. A picture with fewer has many lookalikes, so its flaws must be smaller in proportion
+_ROOMIEST = 0.76  # the flaw that a rich picture may have, in units of its usual slope
+_RICH = 185.0  # pixels of edge. A picture with fewer has many lookalikes, so its flaws must be smaller in proportion
 _TINT = 27.0  # grey levels of chroma
 _STEEPNESS = 6.0  # the log-odds of a perfect match
 _WORK_PLANES = 9

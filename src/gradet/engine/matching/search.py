@@ -6,21 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.candidates import ANGLE, CELL, HEIGHT, LOG_ODDS, WIDTH, X, Y
-from gradet.engine.matching.alignment import align
+from gradet.engine.matching.alignment import Limits, align
 from gradet.engine.matching.comparison import GAIN, buffer_size, compare
 from gradet.engine.matching.flat import trimmed
 from gradet.engine.matching.sampling import GLANCE, PLAIN, SMOOTH
-from gradet.engine.matching.views import COLUMNS, ROWS, make_views
+from gradet.engine.matching.views import COLUMNS, ROWS, make_views, slides
 from gradet.engine.pyramid import Pyramid
+from gradet.engine.scan import scan
 from gradet.engine.scratch import scratch
 from gradet.engine.search import Engine, Scope
 from gradet.engine.suppression import ONE_OBJECT, suppress
 from gradet.engine.threads import in_parallel
 from gradet.model import Model
 
-LIMITS = np.array(  # of each way of sampling, as in `alignment`
-    [[0.25, 0.65, 0.1, 3, 0.25], [0.1, 0.6, 0.25, 5, 0.15], [0.3, 0.6, 0.1, 5, 0.08]]
-)
+_LIMITS = {
+    GLANCE: Limits(at_first=0.3, least=0.65, hope=0.15, steps=2, settled=0.3),
+    PLAIN: Limits(at_first=0.15, least=0.68, hope=0.2, steps=4, settled=0.25),
+    SMOOTH: Limits(at_first=0.4, least=0.7, hope=0.08, steps=5, settled=0.12),
+}
 _FINEST_STEP = 0.6  # a level that is enlarged further shows nothing new
 _FINE = 1.5  # a level with a smaller step needs grey at full size
 _CANDIDATES_PER_JOB = 4000
@@ -48,15 +51,16 @@ class MatchingEngine(Engine):
         self._buffer = max(
             buffer_size(*map(int, size)) for views in self.views for size in views.table[:, [COLUMNS, ROWS]]
         )
+        self._slides = any(map(slides, self.views))
         self._owners = np.empty(len(model.cells), int)
         for number, reference in enumerate(model.references):
             self._owners[list(reference.cells)] = number
         self._boxes = np.sqrt([math.prod(cell.box) for cell in model.cells])
         own = np.array([reference.min_size for reference in model.references])[self._owners]
         self._own_sizes = own * model.min_size / own.min()
-        # A match has contrast at each of its relations, and so at the one that is nearest to its anchor.
+        # A match has contrast at its relations, which lie so near to its anchor.
         offsets = (cell.stages[0].tests[:, 1:3] - np.floor_divide(cell.window, 2) for cell in model.cells)
-        self._reach = 2.0 + max(float(np.median(np.abs(offset).max(axis=1))) for offset in offsets)
+        self._reach = 1.0 + max(float(np.abs(offset).max()) for offset in offsets)
 
     def scope(self, width: int, height: int, min_size: float | None, max_size: float | None, rotation: float) -> Scope:
         if min_size is None and (max_size or math.inf) >= self.model.min_size:
@@ -73,6 +77,12 @@ class MatchingEngine(Engine):
     def tiles(self, pyramid: Pyramid, scope: Scope, angles: np.ndarray | None = None) -> np.ndarray:
         planned = super().tiles(pyramid, scope, angles)
         return trimmed(planned, pyramid, self._reach) if self.program.layout.stride == 1 else planned
+
+    def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
+        """The sieve's local maxima or, if a reference has none to speak of, all its survivors."""
+        if not self._slides:
+            return super().propose(pyramid, scope, threads, angles)
+        return scan(self.program, pyramid, self.tiles(pyramid, scope, angles), self.strict_step, maxima=False)
 
     def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
         found = self.check(pyramid, self.propose(pyramid, scope, threads, angles), scope, threads).compared
@@ -99,7 +109,7 @@ class MatchingEngine(Engine):
         lean, steps = min(scope.rotation + self.model.lean, 180.0), []
         for way, slack in ((GLANCE, 0.95), (PLAIN, 0.8), (SMOOTH, 0.85)):
             found = found[found[:, WIDTH] * found[:, HEIGHT] >= (slack * smallest) ** 2]
-            align(views, pyramid.table, found, way, LIMITS[way], lean, buffer)
+            align(views, pyramid.table, found, way, _LIMITS[way], lean, buffer)
             found = found[found[:, LOG_ODDS] > 0]
             steps.append(found := found if way == GLANCE else _distinct(found))
         found = found[found[:, WIDTH] * found[:, HEIGHT] >= (0.9 * smallest) ** 2]

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageFilter
 
-from gradet.engine.matching.sampling import COLOURED, GLANCE_WIDTH, sampled
+from gradet.engine.matching.sampling import COLOURED, GLANCE_WIDTH, PLAIN, Frame, sampled
 from gradet.engine.pyramid import Pyramid
 from gradet.errors import ModelError
 from gradet.model import Cell, Reference
 
 # Columns of a view. Its centre and step are in the reference's pixels, from its middle. NORM is the length of its
-# pattern, and EDGE its usual slope at an edge.
-START, COLUMNS, ROWS, STEP, CENTRE_X, CENTRE_Y, NORM, EDGE = range(8)
+# pattern, EDGE its usual slope at an edge, and CEILING the share of variance that it can be sure to explain in a true
+# match, which for fine text under coarse sampling is low.
+START, COLUMNS, ROWS, STEP, CENTRE_X, CENTRE_Y, NORM, EDGE, CEILING = range(9)
 # A view's planes. LIGHT (three) and PATTERN are orthonormal under WEIGHT, and the CHANGES are orthogonal to them.
 WEIGHT, LIGHT, PATTERN, CHANGES, LUMA, RED, BLUE, INK, PLANES = 0, 1, 4, 5, 12, 13, 14, 15, 16
 ACROSS, DOWN, SCALE, ASPECT, TURN, BLUR, BOLDNESS, CHANGE_COUNT = range(8)
@@ -26,6 +27,7 @@ RUNG = math.sqrt(2)  # between the steps of two views of the whole
 
 _STIFFNESS = np.array([0.02, 0.02, 0.02, 0.15, 0.05, 0.02, 0.02])  # keeps a change that the picture cannot show at zero
 _GLANCE_STIFFNESS = np.array([0.02, 0.02, 0.1, 1.0, 0.3, 0.05, 1.0])  # a blob shows little but its place
+_SLIDES = 0.08
 _GROWTH = 3  # a pose that fits a part holds well enough over so many times its width
 
 
@@ -95,7 +97,7 @@ def make_views(reference: Reference, cell: Cell) -> Views:
     whole, focus = np.array([width, height]) + 2 * around, -step * np.array(cell.shift)
 
     tests = np.vstack([stage.tests for stage in cell.stages])
-    reach = np.abs(tests[tests[:, 3] == 0, 1:3] + 0.5 - np.floor_divide(cell.window, 2)).max(axis=0, initial=1) + 0.5
+    reach = np.abs(tests[:, 1:3] + 0.5 - np.floor_divide(cell.window, 2)).max(axis=0, initial=1) + 0.5
     grids = [(GLANCE_WIDTH, 2 * min(int(reach[1]) + 1, GLANCE_WIDTH // 2), step, *focus)]
     extent = 2 * reach * step
     while len(grids) == 1 or extent.max() < whole.max():
@@ -105,7 +107,7 @@ def make_views(reference: Reference, cell: Cell) -> Views:
     parts = len(grids)
     grids += [_grid(whole, np.zeros(2), RUNG**rung) for rung in range(1 + max(round(math.log(step, RUNG)), 0))]
 
-    table, solvers = np.zeros((len(grids), EDGE + 1)), np.zeros((len(grids), CHANGE_COUNT, CHANGE_COUNT))
+    table, solvers = np.zeros((len(grids), CEILING + 1)), np.zeros((len(grids), CHANGE_COUNT, CHANGE_COUNT))
     table[:, COLUMNS:NORM] = grids
     ends = (PLANES * table[:, COLUMNS] * table[:, ROWS]).cumsum().astype(int)
     table[1:, START], data = ends[:-1], np.zeros(ends[-1], np.float32)
@@ -117,9 +119,30 @@ def make_views(reference: Reference, cell: Cell) -> Views:
         counts, planes[INK] = luma + red, luma - 0.4 * red - 0.2 * blue  # the masks' red and green again
         least = 0.75 if number else 0.6  # a glance has few points to spare
         planes[WEIGHT] = ((counts - least) / (0.97 - least)).clip(0, 1) ** 2
-        table[number, NORM:], solvers[number] = _fill(planes, _STIFFNESS if number else _GLANCE_STIFFNESS)
+        table[number, NORM:CEILING], solvers[number] = _fill(planes, _STIFFNESS if number else _GLANCE_STIFFNESS)
+        table[number, CEILING] = _ceiling(colours, frame, planes) if number < parts else 1
     coloured = reference.pixels.shape[2] == 4
     return Views(table, data, solvers, parts, (width, height), reference.inverted, reference.silhouette, coloured)
+
+
+def slides(views: Views) -> bool:
+    """Whether the sieve's window sees little but one straight edge, so that its count has no peak along that."""
+    count = int(views.table[0, COLUMNS] * views.table[0, ROWS])
+    planes = views.planes[: PLANES * count].reshape(PLANES, count)
+    slopes = planes[CHANGES + ACROSS : CHANGES + SCALE]
+    along, across = np.linalg.eigvalsh(slopes * planes[WEIGHT] @ slopes.T)
+    return bool(along < _SLIDES * across)
+
+
+def _ceiling(colours: Pyramid, frame: Frame, planes: np.ndarray) -> float:
+    """How much a view explains of the reference itself, when that is aliased and a quarter of a step aside."""
+    x, y, step, _, _ = frame
+    rough = sampled(colours, (x, y, step / 2, step / 2, 0.0), 2 * planes.shape[2], 2 * planes.shape[1], PLAIN)[
+        0, ::2, ::2
+    ]
+    weighted = (rough * planes[WEIGHT]).ravel().astype(float)
+    squares = (planes[LIGHT:CHANGES].reshape(CHANGES - LIGHT, -1) @ weighted) ** 2
+    return float(squares[-1] / max(weighted @ rough.ravel() - squares[:-1].sum(), 1e-3))
 
 
 def _grid(size: np.ndarray, centre: np.ndarray, step: float) -> tuple[int, int, float, float, float]:

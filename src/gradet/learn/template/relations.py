@@ -13,22 +13,22 @@ from gradet.model import Cell, RatioPlane, Stage
 
 LEVELS_PER_OCTAVE = 3
 TILT = 6.0  # degrees
-_MARGIN = 0.75
-_DISPLACEMENTS = np.array([(2, 0), (-2, 0), (0, 2), (0, -2), (1, 1), (-1, -1), (1, -1), (-1, 1)])  # opposites in pairs
+_MARGIN = 1.15
+_DISPLACEMENTS = np.array([(2, 0), (-2, 0), (1, 2), (-1, -2), (1, -2), (-1, 2)])  # opposites in pairs
 PLANES = tuple(RatioPlane((1, 1), (1, 1), (x, y), _MARGIN) for x, y in _DISPLACEMENTS.tolist())
 
 _WINDOW = 16  # level pixels. Further from its centre, a size between two levels would shift a relation too far
 _AROUND = 4  # the pixels beyond the window that a test's local contrast reads
-_COARSEST = 8.2  # level pixels across the picture's detail, at the first try
+_COARSEST = 7.3  # level pixels across the picture's detail, at the first try
 _TRIALS = 32
-_STABLE, _LIKELY = 0.9, 0.6  # of the trials
-_ENOUGH, _FEWEST = 40, 12  # stable relations
-_EVEN = 6  # and at most so many count for each one in the direction that has fewest
+_STABLE, _GRIPS, _LIKELY = 0.9, 0.75, 0.6  # of the trials
+_ENOUGH, _FEWEST = 28, 10  # stable relations
+_EVEN = 3  # and at most so many count for each one in the direction that has fewest
 _STAGES = (24, 64, 160)  # relations counted by the end of each
-_SLACK = (0.12, 0.1, 0.1, 0.1)  # the share of them by which each threshold lies under the worst trial
+_SLACK = (0.1, 0.08, 0.07)  # each threshold lies under the worst trial by this share of them
+_SPREAD = 0.7  # and by so many standard deviations
 _LEAST_SLOPE = 3.0  # grey levels a pixel; less is noise
-_STRAIGHT = 0.01  # with less slope along it than this share, a pattern matches anywhere on its length
-_FLAT = 64  # the last stage adds up to so many places where neither pixel is the brighter
+_STRAIGHT = 0.02  # with less slope along it than this share, a pattern matches anywhere on its length
 
 
 class Sketch(NamedTuple):
@@ -62,7 +62,7 @@ def sketch(pixels: np.ndarray, silhouette: bool) -> Sketch | None:
             best = tried
         if tried.grip >= _ENOUGH or step <= 1:
             return best if best.stable >= _FEWEST else None
-        step = max(step * min(max(math.sqrt(tried.grip / _ENOUGH), 0.6), 0.88), 1.0)
+        step = max(step * min(max(math.sqrt(tried.grip / _ENOUGH), 0.72), 0.88), 1.0)
 
 
 def cell_of(drawn: Sketch, size: tuple[int, int], label: int, inverted: bool) -> Cell:
@@ -72,10 +72,10 @@ def cell_of(drawn: Sketch, size: tuple[int, int], label: int, inverted: bool) ->
         tests[:, 1:3] += _DISPLACEMENTS[tests[:, 0]]
         tests[:, 0] ^= 1
     stages, start, counts = [], 0, drawn.holds.cumsum(axis=1)
-    for end, slack in zip((*_STAGES, len(tests)), _SLACK, strict=True):
+    for end, slack in zip(_STAGES, _SLACK, strict=True):
         if (end := min(end, len(tests))) > start:
             ones = np.ones(end - start, int)
-            least = int(counts[:, end - 1].min() - slack * end)
+            least = int(counts[:, end - 1].min() - slack * end - _SPREAD * counts[:, end - 1].std())
             stages.append(Stage(tests[start:end], ones, ones, least, cumulative=start > 0))
             start = end
     box, shift = (size[0] / drawn.step, size[1] / drawn.step), tuple((-drawn.focus / drawn.step).tolist())
@@ -177,15 +177,12 @@ def _relations(luma: np.ndarray, counts: np.ndarray, focus: np.ndarray, step: fl
     merit = share + 0.1 * strength
     stable = _in_turns(merit, usable & (share >= _STABLE))
     # Relations that merely tend to hold make the count peak where the pose is right.
-    present = np.concatenate([stable, _in_turns(merit, usable & (share >= _LIKELY) & (share < _STABLE))])[: _STAGES[-1]]
-    flat = usable & (share == 0) & (np.abs(strength) < 0.03)
-    absent = _in_turns(at(margins.mean(0), *corners[0]) * flat, flat)[: min(_FLAT, len(present) // 2)]
-    chosen = np.concatenate([present, absent])
-    negated = np.arange(len(chosen)) >= len(present)
+    chosen = np.concatenate([stable, _in_turns(merit, usable & (share >= _LIKELY) & (share < _STABLE))])[: _STAGES[-1]]
     plane, y, x = np.unravel_index(chosen, share.shape)
-    holds = held.reshape(_TRIALS, -1)[:, chosen] ^ negated
-    grip = min(len(stable), _EVEN * (np.bincount(stable // (2 * share[0].size), minlength=4).min() + 1))
-    return Sketch(step, focus, np.column_stack([plane, x, y, negated]), holds, len(stable), grip)
+    holds = held.reshape(_TRIALS, -1)[:, chosen]
+    fewest = (usable & (share >= _GRIPS)).reshape(len(share) // 2, -1).sum(1).min()
+    grip = min(len(stable), _EVEN * (fewest + 1))
+    return Sketch(step, focus, np.column_stack([plane, x, y, np.zeros_like(x)]), holds, len(stable), grip)
 
 
 def _in_turns(merit: np.ndarray, allowed: np.ndarray) -> np.ndarray:
