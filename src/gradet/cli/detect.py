@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-import gradet
 from gradet.cli.messages import count, say, summarise
-from gradet.cli.options import Batch, Model, Overwrite, Search
+from gradet.cli.options import Batch, Overwrite, Search, Target
+from gradet.errors import GradetError
 from gradet.files import check_distinct
 
 
@@ -15,7 +15,7 @@ def detect(
     inputs: list[str],
     /,
     *,
-    model: Model = "face",
+    target: Target = Target(),
     format: Annotated[Literal["jsonl", "csv", "coco", "yolo", "labelme"] | None, Parameter(alias="-f")] = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     draw: Path | None = None,
@@ -29,6 +29,7 @@ def detect(
     gradet detect photo.jpg --draw found
     gradet detect photos --output faces.csv --resume
     gradet detect clip.mp4 --output tracks.csv --draw found
+    gradet detect shot.png --template icon.png
     gradet detect new --model signs.gradet --format labelme --output new
     ```
 
@@ -45,9 +46,12 @@ def detect(
     """
     from gradet.tasks.detect import write_detections
 
-    detector = gradet.load(model)
-    if output:
-        check_distinct(model, output)
+    detector = target.detector()
+    for source in target.sources():
+        if output:
+            check_distinct(source, output)
+        if draw and overwrite and target.template and Path(source).resolve().is_relative_to(draw.resolve()):
+            raise GradetError(f"a drawing could overwrite the template {source}; choose another folder for --draw")
     summary = write_detections(
         detector, inputs, output, format=format, draw=draw, overwrite=overwrite, **search.given(), **batch.given()
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import gradet
-from gradet.cli.options import Model, Overwrite, Search
+from gradet.cli.options import Overwrite, Search, Target
 from gradet.errors import GradetError
 from gradet.files import check_distinct, is_stream
 
@@ -16,7 +16,7 @@ def explain(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
-    model: Model = "face",
+    target: Target = Target(),
     box: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     overwrite: Overwrite = False,
     search: Search = Search(),
@@ -42,7 +42,7 @@ def explain(
     options = search.given()
     if options.pop("rotation", 0):
         raise GradetError("explain follows the upright search; leave out --rotation, which it tries on a missed box")
-    for source in (image, model):
+    for source in (image, *target.sources()):
         check_distinct(source, output)
     if output.suffix.lower() not in (".html", ".htm") and not is_stream(output):
         raise GradetError(f"{output}: the explanation is a web page, so end its name in .html")
@@ -50,8 +50,9 @@ def explain(
         edges = [float(edge) for edge in " ".join(box).strip("[]()").replace(",", " ").split()] if box else None
     except ValueError:
         raise GradetError(f"--box is four numbers, left,top,right,bottom, not {' '.join(box or ())!r}") from None
-    detector, settings = gradet.load(model), ["explain", edges, options]
-    with staged_file(output, settings, overwrite, media=[image] if image else [], named=[model]) as staged:
+    detector, settings = target.detector(), ["explain", edges, options]
+    settings += ["mirrored"] * target.mirrored + ["inverted"] * target.inverted
+    with staged_file(output, settings, overwrite, media=[image] if image else [], named=target.sources()) as staged:
         explanation = gradet.explain(detector, image, edges, **options)
         explanation.save(staged)
     if verdict := explanation.verdict:

@@ -2,11 +2,13 @@
 
 import sys
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+import gradet
 from gradet.cli.messages import say
 
 Model = Annotated[str, Parameter(alias="-m", help="A bundled model's name, or a model file.")]
@@ -14,6 +16,42 @@ Overwrite = Annotated[
     bool,
     Parameter(show_default=False, help="Replace files that were edited, or made from other input or by another job."),
 ]
+
+
+@Parameter(name="*", group="Model or template")
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A model, or pictures to make a template of.
+
+    Parameters
+    ----------
+    model
+        A bundled model's name, or a model file. Default: face.
+    template
+        A picture to find, in place of a model. Repeat the option for several.
+    mirrored
+        Also find a template flipped left to right.
+    inverted
+        Also find a template with light for dark, as in a dark theme.
+    """
+
+    model: Annotated[str | None, Parameter(alias="-m")] = None
+    template: Annotated[list[Path] | None, Parameter(alias="-t")] = None
+    mirrored: Annotated[bool, Parameter(show_default=False)] = False
+    inverted: Annotated[bool, Parameter(show_default=False)] = False
+
+    def sources(self) -> list[str]:
+        """The files, or the bundled name, that the detector comes from."""
+        return list(map(str, self.template or ["face" if self.model is None else self.model]))
+
+    def detector(self) -> "gradet.Detector":
+        if self.template and self.model is not None:
+            raise gradet.GradetError("--template takes the place of --model; give only one of them")
+        if self.template:
+            return gradet.template(self.template, self.mirrored, self.inverted)
+        if self.mirrored or self.inverted:
+            raise gradet.GradetError("--mirrored and --inverted are for a --template; give one, or leave them out")
+        return gradet.load(*self.sources())
 
 
 @Parameter(name="*", group="Search")

@@ -16,6 +16,7 @@ from gradet.files import atomic_write, check_kind
 from gradet.model.form import Cell, EdgePlane, Layer, Model, RatioPlane, Reference, Stage, Verifier
 
 FORMAT_VERSION = 3
+_NEW_IN_3 = {"references", "early_prior"}  # fields of Model that are empty or false by default
 _KEY = "gradet"  # a single entry, since safetensors writes several in no fixed order
 _PARTS = {part.__name__: part for part in (Cell, EdgePlane, Layer, Model, RatioPlane, Reference, Stage, Verifier)}
 
@@ -25,10 +26,9 @@ def write_model(model: Model, path: str | os.PathLike[str]) -> None:
     check_kind(path, "a model", _is_model)
     arrays: dict[str, np.ndarray] = {}
     structure = _encode(model, arrays)
-    version = FORMAT_VERSION
-    if not model.references:  # so that a release which knows only format 2 can open it
-        version = 2
-        del structure["references"]
+    # What is unused is left out, so that a release which knows only format 2 can open the rest.
+    structure = {name: value for name, value in structure.items() if value or name not in _NEW_IN_3}
+    version = 3 if _NEW_IN_3 & structure.keys() else 2
     header = {"version": version, "checksum": _checksum(structure, arrays), "model": structure}
     with atomic_write(Path(path)) as temporary:
         temporary.write_bytes(safetensors.numpy.save(arrays, {_KEY: json.dumps(header)}))
