@@ -59,7 +59,7 @@ def with_gradet(patch: np.ndarray) -> Search:
     detector = gradet.template(patch)
 
     def search(image, condition):
-        found = detector.detect(image, threshold=0, rotation=30 * (condition in ("angle", "all")), threads=1)
+        found = detector.detect(image, threshold=0.05, rotation=30 * (condition in ("angle", "all")), threads=1)
         return (found.corners[0].mean(0), found.scores[0] >= detector.threshold) if len(found) else None
 
     return search

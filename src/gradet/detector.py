@@ -15,7 +15,7 @@ from gradet.errors import GradetError, ModelError
 from gradet.files import StrPath
 from gradet.images import ImageSource, read_image
 from gradet.model import Model, read_model, write_model
-from gradet.model.effort import for_many_angles, for_speed
+from gradet.model.effort import SIMILAR, for_many_angles, for_speed
 
 Effort = Literal["best", "fast"]
 
@@ -43,13 +43,13 @@ class Detector:
     __slots__ = ("_engines", "_names")
 
     def __init__(self, model: Model) -> None:
-        self._engines = {("best", False): _compiled(model)}
+        self._engines = {("best", False, False): _compiled(model)}
         self._names = np.array(model.classes)
 
     @property
     def model(self) -> Model:
         """The model as plain data."""
-        return self._engines["best", False].model
+        return self._engines["best", False, False].model
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ class Detector:
         _check("threads", threads, 1, math.inf, Integral)
         threshold = self.threshold if threshold is None else threshold
         rotation, threads = rotation or 0, threads or cores()
-        engine = self.engine(effort, rotation)
+        engine = self.engine(effort, rotation, threshold)
 
         pixels = read_image(image)
         height, width = pixels.shape[:2]
@@ -118,15 +118,16 @@ class Detector:
         )
         return Detections(xyxy, scores, self._names[labels], keypoints, angles)
 
-    def engine(self, effort: Effort, rotation: float = 0) -> Engine:
+    def engine(self, effort: Effort, rotation: float = 0, threshold: float = 1) -> Engine:
         """The compiled model that searches with these options. Each is compiled when it is first needed."""
         if effort not in ("best", "fast"):
             raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
         many_angles = rotation > 3 * self.model.tilt
-        if (effort, many_angles) not in self._engines:
+        similar = threshold < SIMILAR and bool(self.model.references)
+        if (key := (effort, many_angles, similar)) not in self._engines:
             model = for_speed(self.model) if effort == "fast" else self.model
-            self._engines[effort, many_angles] = _compiled(for_many_angles(model) if many_angles else model)
-        return self._engines[effort, many_angles]
+            self._engines[key] = _compiled(for_many_angles(model) if many_angles else model, similar)
+        return self._engines[key]
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Detector, (self.model,)
@@ -135,12 +136,13 @@ class Detector:
         return f"<Detector ({self.model.method}): {', '.join(self.classes)}>"
 
 
-def _compiled(model: Model) -> Engine:
+def _compiled(model: Model, similar: bool = False) -> Engine:
     if not model.references:
         return Engine(model)
     from gradet.engine.matching.search import MatchingEngine
+    from gradet.engine.matching.similarity import SimilarityEngine
 
-    return MatchingEngine(model)
+    return SimilarityEngine(model) if similar else MatchingEngine(model)
 
 
 def _check(name: str, value: object, low: float, high: float, kind: type = Real) -> None:

@@ -44,7 +44,7 @@ def test_templates_are_found_in_a_batch(options, dark, light, capsys):
 def test_a_template_is_tracked_through_a_video(capsys):
     clips.write(Path("clip.mp4"), [np.roll(screen(2), 4 * n, axis=1) for n in range(4)])
     frames = printed(capsys, "detect clip.mp4 -t Save.png")
-    assert [found["xyxy"][0] for (found,) in frames] == pytest.approx([16, 20, 24, 28], abs=1)
+    assert [np.mean(found["xyxy"][::2]) for (found,) in frames] == pytest.approx([88, 92, 96, 100], abs=0.5)
     assert len({found["track"] for (found,) in frames}) == 1
 
 

@@ -42,7 +42,7 @@ class Target:
 
     def sources(self) -> list[str]:
         """The files, or the bundled name, that the detector comes from."""
-        return list(map(str, self.template or ["face" if self.model is None else self.model]))
+        return list(map(str, self.template)) if self.template else ["face" if self.model is None else self.model]
 
     def detector(self) -> "gradet.Detector":
         if self.template and self.model is not None:

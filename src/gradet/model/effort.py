@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from gradet.model.form import Cell, Model
 
+SIMILAR = 0.05  # under this threshold, a template also searches for objects that only resemble its picture
+
 
 def stricter(model: Model, octaves: float, log_odds: float) -> Model:
     """Raise each stage's threshold by so many octaves of its leniency, and each verifier's. Negative amounts ease."""

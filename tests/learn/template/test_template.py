@@ -7,10 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import skimage.data
 from PIL import Image, ImageDraw
 from screens import ARROW, BOXES, crop, screen
 
 import gradet
+
+COINS = {  # rows of centres in scikit-image's picture
+    52: (44, 100, 155, 215, 277, 335),
+    124: (45, 102, 154, 205, 271, 336),
+    195: (44, 102, 154, 212, 274, 347),
+    263: (46, 114, 172, 244, 301, 358),
+}
 
 
 def assert_boxes(found, names, zoom=1.0, within=1.0):
@@ -124,6 +132,24 @@ def test_a_picture_over_the_limit_is_shrunk_and_still_found():
     assert found.xywh == pytest.approx([5, 9, 1040, 440], abs=1.5)
 
 
+def test_a_very_low_threshold_adds_similar_objects_below_the_copies():
+    coins = skimage.data.coins()
+    centres = np.array([(x, y) for y, row in COINS.items() for x in row])
+    detector = gradet.template(coins[102:148, 22:68])
+    found = detector.detect(coins, threshold=0, threads=1)
+    distances = np.linalg.norm(found.corners[:24].mean(1)[:, None] - centres, axis=2)
+    assert (distances.min(0) < 8).sum() >= 22
+    assert found[found.scores >= 0.05] == detector.detect(coins, threshold=0.05)
+    assert (np.diff(found.scores) <= 0).all()
+    assert found == detector.detect(coins, threshold=0, threads=3)
+
+
+@pytest.mark.parametrize("dark", [False, True])
+def test_lookalikes_come_next_at_a_very_low_threshold(dark):
+    found = gradet.template(crop("green"), inverted=dark).detect(screen(1.5, dark), threshold=0.01)
+    assert_boxes(found[:2], ["green", "red"], 1.5, within=2)
+
+
 def test_sizes_can_be_limited_and_widened():
     detector = gradet.template(crop("left"))
     assert not len(detector.detect(screen(2), max_size=30))
@@ -190,7 +216,8 @@ def test_inconsistent_references_are_refused():
         ("green", BOXES["green"], "Found"),
         ("green", BOXES["red"], "Rejected at the comparison of colour"),
         ("Save", BOXES["Sale"], "Rejected at the (comparison of shape|alignment)"),
-        ("left", BOXES["right"], "Rejected at (sieve|the glance)"),
+        ("left", BOXES["right"], "Rejected at the alignment"),
+        ("Save", BOXES["right"], "Rejected at (sieve|the glance)"),
         ("left", (215, 4, 239, 28), "blank there|Rejected at sieve"),
     ],
 )

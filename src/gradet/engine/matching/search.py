@@ -22,7 +22,7 @@ from gradet.model import Model
 _LIMITS = {
     GLANCE: Limits(at_first=0.3, least=0.65, hope=0.15, steps=2, settled=0.3),
     PLAIN: Limits(at_first=0.15, least=0.68, hope=0.2, steps=4, settled=0.25),
-    SMOOTH: Limits(at_first=0.4, least=0.7, hope=0.08, steps=5, settled=0.12),
+    SMOOTH: Limits(at_first=0.4, least=0.7, hope=0.08, steps=5, settled=0.08),
 }
 _FINEST_STEP = 0.6  # a level that is enlarged further shows nothing new
 _FINE = 1.5  # a level with a smaller step needs grey at full size
@@ -52,11 +52,11 @@ class MatchingEngine(Engine):
             buffer_size(*map(int, size)) for views in self.views for size in views.table[:, [COLUMNS, ROWS]]
         )
         self._slides = any(map(slides, self.views))
-        self._owners = np.empty(len(model.cells), int)
+        self.owners = np.empty(len(model.cells), int)
         for number, reference in enumerate(model.references):
-            self._owners[list(reference.cells)] = number
+            self.owners[list(reference.cells)] = number
         self._boxes = np.sqrt([math.prod(cell.box) for cell in model.cells])
-        own = np.array([reference.min_size for reference in model.references])[self._owners]
+        own = np.array([reference.min_size for reference in model.references])[self.owners]
         self._own_sizes = own * model.min_size / own.min()
         # A match has contrast at its relations, which lie so near to its anchor.
         offsets = (cell.stages[0].tests[:, 1:3] - np.floor_divide(cell.window, 2) for cell in model.cells)
@@ -68,7 +68,7 @@ class MatchingEngine(Engine):
         return super().scope(width, height, min_size, max_size, rotation)
 
     def first_step(self, scope: Scope) -> float:
-        smallest = float((self._smallest(scope) / self._boxes).min())
+        smallest = float((self.smallest(scope) / self._boxes).min())
         return max(smallest * 2 ** (0.5 / self.model.levels_per_octave), _FINEST_STEP)
 
     def pyramid(self, image: np.ndarray, scope: Scope, threads: int = 1, brief: bool = False) -> Pyramid:
@@ -93,7 +93,7 @@ class MatchingEngine(Engine):
 
     def check(self, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int = 1) -> Checked:
         """Take the sieve's candidates through the close check. Jobs are cut alike for any number of threads."""
-        owners = self._owners[found[:, CELL].astype(int)]
+        owners = self.owners[found[:, CELL].astype(int)]
         jobs = [
             (number, rows[start : start + _CANDIDATES_PER_JOB])
             for number, rows in ((number, found[owners == number]) for number in range(len(self.views)))
@@ -105,7 +105,7 @@ class MatchingEngine(Engine):
 
     def _check(self, pyramid: Pyramid, number: int, found: np.ndarray, scope: Scope) -> Checked:
         views, buffer = self.views[number], scratch("matching", self._buffer, np.float32)
-        smallest = self._smallest(scope)[self.model.references[number].cells[0]]
+        smallest = self.smallest(scope)[self.model.references[number].cells[0]]
         lean, steps = min(scope.rotation + self.model.lean, 180.0), []
         for way, slack in ((GLANCE, 0.95), (PLAIN, 0.8), (SMOOTH, 0.85)):
             found = found[found[:, WIDTH] * found[:, HEIGHT] >= (slack * smallest) ** 2]
@@ -117,7 +117,7 @@ class MatchingEngine(Engine):
         compare(views, pyramid.table, found, views.coloured and pyramid.image.ndim == 3, measures, buffer)
         return Checked(steps[GLANCE], steps[SMOOTH], found, measures)
 
-    def _smallest(self, scope: Scope) -> np.ndarray:
+    def smallest(self, scope: Scope) -> np.ndarray:
         """For each cell, the smallest size to search for."""
         return self._own_sizes if scope.own_sizes else np.full(len(self._boxes), scope.min_size)
 
