@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gradet.detector import Detector, load
     from gradet.learn.template import template
     from gradet.learn.train import train
-    from gradet.tasks.blur import blur_file, blur_files, blur_image
+    from gradet.tasks.blur import blur_file, blur_files, blur_image, find_covers
     from gradet.tasks.crop import crop_files, crop_image
     from gradet.tasks.detect import detect_files
     from gradet.tasks.evaluate import evaluate
@@ -34,6 +34,7 @@ __all__ = [
     "detect_video",
     "evaluate",
     "explain",
+    "find_covers",
     "load",
     "template",
     "train",
@@ -53,6 +54,7 @@ _HOMES = {
     "detect_video": "tasks.video",
     "evaluate": "tasks.evaluate",
     "explain": "tasks.explain",
+    "find_covers": "tasks.blur",
     "load": "detector",
     "template": "learn.template",
     "train": "learn.train",

@@ -23,6 +23,11 @@ def cxcywh_to_xyxy(cxcywh: np.ndarray) -> np.ndarray:
     return np.concatenate([centres - halves, centres + halves], axis=-1)
 
 
+def xyxy_to_corners(xyxy: np.ndarray) -> np.ndarray:
+    """(N, 4, 2) top left, top right, bottom right and bottom left."""
+    return xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
 def areas(xyxy: np.ndarray) -> np.ndarray:
     return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from gradet.boxes import xyxy_to_xywh
+from gradet.boxes import xyxy_to_corners, xyxy_to_xywh
 from gradet.images import ImageSource, read_image
 
 
@@ -69,7 +69,7 @@ class Detections:
     @property
     def corners(self) -> np.ndarray:
         """(N, 4, 2) corners of the rotated boxes: each object's top left, top right, bottom right and bottom left."""
-        corners = self.xyxy[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        corners = xyxy_to_corners(self.xyxy)
         if not self.angles.any():
             return corners
         centres = corners.mean(axis=1, keepdims=True)

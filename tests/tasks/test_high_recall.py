@@ -1,25 +1,54 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import gradet
 from gradet.detections import Detections
-from gradet.tasks.high_recall import HighRecallSearch, _distinct
+from gradet.tasks.high_recall import Caution, HighRecallSearch, _distinct
+from gradet.video.tracking import Evidence
+
+
+def scattered(seed, count=60):
+    rng = np.random.default_rng(seed)
+    centres, halves = rng.uniform(0, 300, (count, 2)), 2 ** rng.uniform(2, 6, (count, 2))
+    scores = np.sort(rng.uniform(0, 1, count) ** 3)[::-1]
+    return Detections(np.hstack([centres - halves, centres + halves]), scores, ["face"] * count)
 
 
 @given(st.integers(0, 2**32 - 1))
-def test_comparing_neighbours_drops_the_same_as_comparing_all(seed):
-    rng = np.random.default_rng(seed)
-    centres, halves = rng.uniform(0, 300, (100, 2)), 2 ** rng.uniform(2, 6, (100, 2))
-    found = Detections(np.hstack([centres - halves, centres + halves]), np.linspace(1, 0, 100), ["a"] * 100)
-    sizes, kept = 2 * np.sqrt(halves.prod(1)), []
-    for row in range(100):
-        if all(np.linalg.norm(centres[row] - centres[k]) + sizes[row] / 2 >= 0.75 * sizes[k] for k in kept):
+def test_a_detection_is_dropped_only_for_a_better_one_that_holds_its_core(seed):
+    found, kept = scattered(seed), []
+    for row, (left, top, right, bottom) in enumerate(found.xyxy):
+        x, y = 0.15 * (right - left), 0.15 * (bottom - top)
+        if not any(
+            a <= left + x and b <= top + y and right - x <= c and bottom - y <= d for a, b, c, d in found.xyxy[kept]
+        ):
             kept.append(row)
     assert _distinct(found) == found[kept]
 
 
-def test_only_objects_under_the_usual_size_are_less_certain(faces):
-    sides = faces.model.min_size * np.array([0.5, 0.5, 1, 4])
-    found = Detections([(0, 0, side, side) for side in sides], [1, 0.5, 0.5, 0.5], ["face"] * 4)
-    assert HighRecallSearch(faces).certainty(found) == pytest.approx([1, 0.2, 0.5, 0.5])
+def test_a_crossing_box_or_another_class_is_no_repeat():
+    found = Detections([(0, 0, 90, 20)] * 4, [0.9, 0.8, 0.7, 0.6], list("aaab"), angles=[30, -150, 80, 30])
+    assert _distinct(found) == found[[0, 2, 3]]
+
+
+def test_size_never_counts_against_an_object_and_the_budget_never_against_a_sure_one(faces):
+    search = HighRecallSearch([faces], caution=Caution(harm=20, budget=0.05))
+    for seed in range(30):
+        found = scattered(seed)
+        before = search.evidence(found, (600, 600))
+        assert ((before == Evidence.SURE) == (found.scores >= faces.threshold)).all()
+        assert set(before) == set(Evidence) and (np.diff(before) <= 0).all()
+        found.xyxy[row := np.flatnonzero(before)[-1], 2:] += 500
+        assert search.evidence(found, (600, 600))[row] == before[row]
+
+
+@pytest.mark.parametrize("threshold", [0.02, 0.5, 0.9])
+def test_whatever_detect_reports_is_covered(threshold, faces, astronaut):
+    detector, pixels = gradet.Detector(replace(faces.model, threshold=threshold)), np.maximum(astronaut, 1)
+    covered = ~np.asarray(gradet.blur_image(detector, pixels, style="fill")).any(2)
+    boxes = detector.detect(pixels).xyxy.astype(int)
+    assert len(boxes) and all(covered[top:bottom, left:right].mean() > 0.9 for left, top, right, bottom in boxes)

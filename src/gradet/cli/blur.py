@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import gradet
 from gradet.cli.messages import count, say, summarise
-from gradet.cli.options import Batch, Model, Overwrite
+from gradet.cli.options import Batch, Overwrite
 
 
 def blur(
@@ -16,7 +16,9 @@ def blur(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
-    model: Model = "face",
+    model: Annotated[tuple[str, ...], Parameter(alias="-m", negative=(), show_default=False)] = ("face",),
+    boxes: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
+    keep: Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)] = (),
     style: Literal["blur", "pixelate", "fill"] = "blur",
     margin: float | None = None,
     min_size: float | None = None,
@@ -33,7 +35,8 @@ def blur(
     ```
     gradet blur holiday --output shareable
     gradet blur clip.mov --output shareable --style pixelate
-    gradet blur street --model plates.gradet --style fill --output shareable
+    gradet blur street -m face -m plates.gradet --output shareable
+    gradet blur holiday --boxes missed.json --keep family.json --output shareable
     ```
 
     Parameters
@@ -42,6 +45,12 @@ def blur(
         Files, folders, globs or URLs.
     output
         A folder for the copies.
+    model
+        A bundled model's name, or a model file. Repeat it to cover the objects of several. Default: face.
+    boxes
+        Labels, in any format, of further regions to cover.
+    keep
+        Labels of regions to leave. In a video, the object in one is left along its whole track.
     style
         How to cover. `fill` leaves nothing at all.
     margin
@@ -51,20 +60,22 @@ def blur(
     max_size
         The largest face. Default: the whole picture.
     threshold
-        The lowest score to cover, from 0 to 1. Default: from 0.04 for small faces to 0.4 for large ones.
+        The lowest score to cover, from 0 to 1. Default: far below the model's own.
     rotation
         Degrees of tilt to search either way. Default: 180.
     """
     given = {"margin": margin, "min_size": min_size, "max_size": max_size, "threshold": threshold, "rotation": rotation}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    detector = gradet.load(model)
-    results = gradet.blur_files(detector, inputs, output, style=style, overwrite=overwrite, **options, **batch.given())
-    noun = "face" if detector.classes == ("face",) else "object"
-    for file, found, doubtful, error in results:
-        counts = {"error": error} if error else {"covered": found + doubtful, "doubtful": doubtful}
-        print(json.dumps({"file": file} | counts))
-    for file, found, doubtful, error in results:
-        if not found and not error:
+    options |= {"style": style, "boxes": boxes or None, "keep": keep or None, "overwrite": overwrite}
+    detectors = [gradet.load(name) for name in model]
+    results = gradet.blur_files(detectors, inputs, output, **options, **batch.given())
+    noun = "face" if all(each.classes == ("face",) for each in detectors) else "object"
+    for file, found, doubtful, error, added, kept in results:
+        counts = {"covered": found + doubtful + added, "doubtful": doubtful}
+        counts |= ({"added": added} if boxes else {}) | ({"kept": kept} if keep else {})
+        print(json.dumps({"file": file} | ({"error": error} if error else counts)))
+    for file, found, doubtful, error, added, kept in results:
+        if not (found or error or added or kept):
             say(f"no {noun} found in {file}" + f"; covered {count(doubtful, 'doubtful place')}" * bool(doubtful))
     found, doubtful = sum(each.found for each in results), sum(each.doubtful for each in results)
     failed = sum(each.error is not None for each in results)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from gradet.images.arrays import strips
@@ -14,21 +15,35 @@ _CELLS = {"blur": 3, "pixelate": 4}
 _RESAMPLING = {"blur": Image.Resampling.BICUBIC, "pixelate": Image.Resampling.NEAREST}
 
 
-def cover(plane: np.ndarray, corners: np.ndarray, style: Style, black: float = 0) -> None:
-    """Cover (N, 4, 2) turned boxes, with rounded corners, in one channel of any type and strides, in place."""
+def cover(
+    values: np.ndarray,
+    corners: np.ndarray,
+    style: Style,
+    black: ArrayLike = 0,
+    rounded: bool = True,
+    spared: np.ndarray | None = None,
+) -> None:
+    """Cover (N, 4, 2) turned boxes in place, in (H, W) or (H, W, channels) values of any type and strides.
+
+    `black` has a value for each channel. Unless it is `rounded`, a cover takes every pixel within its box's bounds.
+    The pixels that the (H, W) mask `spared` marks are left as they are.
+    """
+    values = np.atleast_3d(values)
     for box in sorted(corners, key=lambda box: np.linalg.norm(box[2] - box[0])):  # large ones smooth over small ones
         low, high = np.floor(box.min(0)).astype(int), np.ceil(box.max(0)).astype(int)
-        (left, top), (right, bottom) = low.clip(0), high.clip(0, plane.shape[::-1])
-        region = plane[top:bottom, left:right]
-        if not region.size or not (box[2] - box[0]).any():
+        (left, top), (right, bottom) = low.clip(0), high.clip(0, values.shape[1::-1])
+        region, axes = values[top:bottom, left:right], (box[[1, 3]] - box[0]) / 2
+        if not region.size or not axes.any(1).all():
             continue
-        hidden = np.broadcast_to(black, region.shape) if style == "fill" else _coarse(region, high - low, style)
-        centre, inverse = box.mean(0), np.linalg.pinv((box[[1, 3]] - box[0]) / 2)
-        x = np.arange(left, right, dtype=np.float32) + np.float32(0.5 - centre[0])
-        y = np.arange(top, bottom, dtype=np.float32)[:, None] + np.float32(0.5 - centre[1])
-        for rows in strips(*region.shape):
-            u, v = (np.square(x * across + y[rows] * down) for across, down in inverse.T.tolist())
-            np.copyto(region[rows], hidden[rows], "unsafe", u * u + v * v <= 1)
+        mask = np.ones(region.shape[:2], bool) if spared is None else ~spared[top:bottom, left:right]
+        x = np.arange(left, right, dtype=np.float32) + np.float32(0.5 - box[:, 0].mean())
+        y = np.arange(top, bottom, dtype=np.float32)[:, None] + np.float32(0.5 - box[:, 1].mean())
+        inverse = (axes / np.square(axes).sum(1, keepdims=True)).tolist()
+        for rows in strips(*mask.shape) if rounded else ():
+            u, v = (np.square(x * across + y[rows] * down) for across, down in inverse)
+            mask[rows] &= u * u + v * v <= 1
+        for plane, value in zip(np.moveaxis(region, 2, 0), np.broadcast_to(black, region.shape[2]), strict=True):
+            np.copyto(plane, value if style == "fill" else _coarse(plane, high - low, style), "unsafe", mask)
 
 
 def _coarse(region: np.ndarray, whole: np.ndarray, style: str) -> np.ndarray:

@@ -47,6 +47,7 @@ class Entry:
     tile: int | None = None
     data: bytes | np.ndarray | None = None  # the picture itself, where it has no file of its own
     url: str | None = None  # where the picture is, when that is not a path
+    frame: int | None = None  # the frame or page that the boxes lie on, as the label file numbers it
 
 
 def from_xywh(*xywh: float) -> Edges:

@@ -30,6 +30,14 @@ def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "t
         raise LabelError(f"split is train, val or test, not {split!r}")
     if isinstance(labels, Dataset):
         return labels
+    entries, notes, named = read_entries(labels, split)
+    if not entries:
+        raise LabelError(f"no pictures are listed in {named}; label some first")
+    return assemble(entries, notes)
+
+
+def read_entries(labels: LabelSource, split: str) -> tuple[list[Entry], list[str], str]:
+    """What the labels say of a split, or of "all", unchecked; the notes on reading them; and a name for messages."""
     sources, entries, samples, reader = [], [], SampleReader(), _Reader(split)
     for number, item in enumerate(_items(labels)):
         if isinstance(item, str | os.PathLike):
@@ -41,9 +49,7 @@ def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "t
     named = ", ".join([*map(str, sources[:3]), *["…"] * (len(sources) > 3)])
     with blaming(named):
         entries += reader.sources(sources)
-    if not entries:
-        raise LabelError(f"no pictures are listed in {named}; label some first")
-    return assemble(entries, reader.notes)
+    return entries, reader.notes, named
 
 
 def _items(labels: object) -> Iterable[object]:

@@ -100,6 +100,8 @@ def grouped(pairs: Iterable[tuple[str, Path]]) -> Splits:
 
 def choose(splits: Splits, wanted: str, place: Path | str, notes: list[str], declared: bool = False) -> list[Path]:
     """The files of the wanted split, or of the one that stands in. Splits that are not `declared` get a note."""
+    if wanted == "all":
+        return list(dict.fromkeys(path for paths in splits.values() for path in paths))
     chosen = next((split for split in STAND_INS[wanted] if split in splits), None)
     if chosen is None and len(splits) > 1:
         raise LabelError(f"{place} has val and test splits but no train split; give the folder or list to train on")

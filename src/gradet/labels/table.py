@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradet.errors import LabelError
+from gradet.images.finding import is_video_name
 from gradet.labels.columns import Columns, class_column, find_columns, plain
 from gradet.labels.entries import (
     NOWHERE,
@@ -71,18 +72,21 @@ def read(path: Path, locator: Locator) -> list[Entry]:
     sides = _size_columns(boxed, columns, edges, decimal)
     label_at = class_column(path, columns, [row.cells for row in boxed])
     flags = [place for place, title in enumerate(columns.titles) if is_ignore_flag(title)]
-    entries: dict[str, Entry] = {}
-    frames: dict[str, str] = {}
+    entries: dict[tuple[str, str], Entry] = {}
+    frames: dict[tuple[str, str], str] = {}
     for row in rows:
         with blaming(f"{path}, line {row.number},"):
             name, size = _picture_name(row.known), _size([row.known[key] for key in sides])
-            if name not in entries:
-                entries[name] = Entry(locator.picture(name, path), path, size=size, fractions=fractions)
-            entry, frame = entries[name], row.known.get("frame", "")
+            frame = row.known.get("frame", "")
+            if (key := (name, frame * is_video_name(name))) not in entries:
+                entries[key] = Entry(locator.picture(name, path), path, size=size, fractions=fractions)
+            entry = entries[key]
+            if re.fullmatch(r"\d{1,9}(\.0*)?", frame):
+                entry.frame = int(float(frame))
             entry.size = entry.size or size
             if size not in (None, entry.size):
                 raise ValueError(f"it gives {name} another width or height than an earlier row; correct one of them")
-            if frame and frames.setdefault(name, frame) != frame:
+            if frame and frames.setdefault(key, frame) != frame:
                 raise ValueError(f"it labels a second page or frame of {name}; save each as a picture of its own")
             entry.splits |= {split_of(row.known.get("split", ""))} - {""}
             label = UNNAMED if label_at is None else _from_text(row.cells[label_at])

@@ -47,7 +47,7 @@ def _declared_splits(path: Path, settings: dict, wanted: str) -> splits.Splits:
             except LabelError as error:
                 faults[split] = error
     parts = splits.grouped(pairs)
-    for split in splits.STAND_INS[wanted]:
+    for split in splits.STAND_INS.get(wanted, ()):
         if split in parts:
             return parts
         # Roboflow names a val and a test split even when it exports only one of them.

@@ -1,39 +1,34 @@
 """Hiding faces, or a model's other objects, in pictures and videos."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
-import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from gradet.detections import Detections
-from gradet.detector import Detector
-from gradet.engine.threads import cores
 from gradet.errors import GradetError
 from gradet.files import UNFINISHED, StrPath, check_distinct
 from gradet.images import ImageSource, read_image
-from gradet.images.covering import Style, cover
+from gradet.images.covering import Style
 from gradet.images.finding import is_media_name, is_video_name
-from gradet.images.rewriting import Page, read_document
+from gradet.images.rewriting import Page
 from gradet.images.writing import viewable_name
+from gradet.labels import LabelSource
 from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.journal import Run, journalled
 from gradet.tasks.batch.manifest import input_digest
 from gradet.tasks.batch.outputs import Outputs, Staging, output_folder, staged_file
-from gradet.tasks.high_recall import HighRecallSearch
-from gradet.tasks.options import fingerprint
-from gradet.tasks.video import check_video_extra, check_video_target, search_frames
-from gradet.video.tracking import FrameResult, track
+from gradet.tasks.corrections import Corrections, Regions
+from gradet.tasks.covers import Blur, Counts, Covers, Detectors
+from gradet.tasks.video import check_video_target
 
 MARGIN = 0.3
-_MAX_GAP, _HOLD = 1.0, 0.5  # seconds
-_DRIFT = 0.6  # more margin for each second since an object was seen
 
 
 class Covered(NamedTuple):
@@ -42,16 +37,37 @@ class Covered(NamedTuple):
     Attributes:
         found: objects that reached the model's own threshold.
         doubtful: other places, covered to be safe.
+        added: regions that `boxes` gave.
+        kept: objects that `keep` left.
     """
 
     file: str
     found: int = 0
     doubtful: int = 0
     error: str | None = None
+    added: int = 0
+    kept: int = 0
+
+
+def find_covers(
+    detector: Detectors,
+    image: ImageSource,
+    *,
+    margin: float = MARGIN,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    threshold: float | None = None,
+    rotation: float = 180,
+    keep: ArrayLike | None = None,
+    threads: int | None = None,
+) -> Covers:
+    """What `blur_image` would cover with the same options, best first. Nothing is changed or written."""
+    blur = Blur.of(detector, "fill", margin, min_size, max_size, threshold, rotation)
+    return blur.covers(blur.find(read_image(image), threads=threads), Regions.of(keep, "keep").xyxy)
 
 
 def blur_image(
-    detector: Detector,
+    detector: Detectors,
     image: ImageSource,
     *,
     style: Style = "blur",
@@ -60,27 +76,30 @@ def blur_image(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float = 180,
+    boxes: ArrayLike | None = None,
+    keep: ArrayLike | None = None,
 ) -> Image.Image:
     """A new upright, 8-bit picture with the objects covered.
 
     Args:
+        detector: a model, or several, whose objects are all covered.
         style: "blur", "pixelate" or "fill".
-        margin: how much is covered past each side of a box, as a share of the box.
-        min_size: the smallest object, in pixels. By default 14, which is less than for `Detector.detect`.
+        margin: how much is covered past each side of a box, as a share of the box. Doubtful boxes get less.
+        min_size: the smallest object, in pixels. By default it is less than for `Detector.detect`.
         max_size: the largest object. By default, one that fills the frame.
-        threshold: the lowest score to cover. By default it rises with the area that a false alarm would cost.
+        threshold: the lowest score to cover. By default, far less than the model's own.
         rotation: how many degrees either way an object may be turned.
+        boxes: (N, 4) left, top, right and bottom of further regions to cover, exactly as they are given.
+        keep: (N, 4) regions to leave, along with the objects that lie mostly in them.
     """
     page = Page(Image.fromarray(read_image(image)))
-    blur = Blur.of(
-        detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
-    )
-    blur.pages([page], None)
+    blur = Blur.of(detector, style, margin, min_size, max_size, threshold, rotation)
+    blur.pages([page], Regions.of(boxes, "boxes"), Regions.of(keep, "keep"), None)
     return page.image()
 
 
 def blur_file(
-    detector: Detector,
+    detector: Detectors,
     source: StrPath,
     target: StrPath,
     *,
@@ -90,6 +109,8 @@ def blur_file(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float = 180,
+    boxes: LabelSource | None = None,
+    keep: LabelSource | None = None,
     overwrite: bool = False,
 ) -> Covered:
     """Write a copy of a picture or video with the objects covered, and without previews or location.
@@ -97,6 +118,8 @@ def blur_file(
     A picture keeps its format, and so its suffix. The other options are those of `blur_image`.
 
     Args:
+        boxes: labels, in any format, of further regions to cover.
+        keep: labels of regions to leave. In a video, the object in one is left along its whole track.
         overwrite: whether to replace a file that is not this job's own, unchanged copy of the same source.
     """
     check_distinct(source, target)
@@ -105,16 +128,14 @@ def blur_file(
         check_video_target(source, target)
     elif len({Image.registered_extensions().get(Path(path).suffix.lower()) for path in (source, target)}) > 1:
         raise GradetError(f"{target}: the copy has the format of {name}, so give it the same suffix")
-    blur = Blur.of(
-        detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
-    )
-    settings = ["blur", fingerprint(detector), style, margin, min_size, max_size, threshold, rotation]
-    with staged_file(target, settings, overwrite, media=[Path(source)]) as staged:
-        return Covered(name, *blur.file(name, name, staged))
+    blur = Blur.of(detector, style, margin, min_size, max_size, threshold, rotation)
+    added, kept, labels = _corrections(boxes, keep, [name], Path(target).parent)
+    with staged_file(target, blur.settings(), overwrite, media=[Path(source), *labels]) as staged:
+        return _covered(name, blur.file(name, name, staged, added.of(name), kept.of(name)))
 
 
 def blur_files(
-    detector: Detector,
+    detector: Detectors,
     sources: StrPath | Iterable[StrPath],
     output: StrPath,
     *,
@@ -124,6 +145,8 @@ def blur_files(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float = 180,
+    boxes: LabelSource | None = None,
+    keep: LabelSource | None = None,
     overwrite: bool = False,
     executor: Executor | str | None = None,
     workers: int | None = None,
@@ -145,119 +168,60 @@ def blur_files(
         on_error: called with the message of each file that fails, as it fails.
     """
     inputs, run = Inputs(sources, is_media_name, [output]), Run(executor, workers, resume, progress, on_error)
-    blur = Blur.of(
-        detector, style, margin, min_size=min_size, max_size=max_size, threshold=threshold, rotation=rotation
-    )
+    blur = Blur.of(detector, style, margin, min_size, max_size, threshold, rotation)
     inputs.protect(Path(output, _copy_name(item)) for item in inputs if not item.fault)
-    settings = ["blur", fingerprint(detector), style, margin, min_size, max_size, threshold, rotation]
+    added, kept, labels = _corrections(boxes, keep, [item.location for item in inputs], Path(output))
+    digests, settings = list(map(input_digest, labels)), blur.settings()
     # Version 0.2.0 did not record the model. Taking another's copies for this one's would uncover faces.
-    with output_folder(output, settings, overwrite, "blur" if detector.classes == ("face",) else "") as outputs:
+    old_command = "blur" * all(each.classes == ("face",) for each in blur.detectors)
+    with output_folder(output, settings, overwrite, old_command) as outputs:
         for item in inputs:
             if not item.fault:
-                outputs.check(outputs.folder / _copy_name(item), item.digests(), item)
-        job = _Job(blur, outputs.staging, run.video_options(inputs), len(inputs) == 1)
-        with journalled(job, inputs, run, outputs.folder / UNFINISHED, settings, partial(_commit, outputs)) as outcomes:
+                outputs.check(outputs.folder / _copy_name(item), chain(item.digests(), digests), item)
+        job = _Job(blur, added, kept, outputs.staging, run.video_options(inputs), len(inputs) == 1)
+        resumable = [*settings, added.digest, kept.digest] if labels else settings
+        commit = partial(_commit, outputs, digests)
+        with journalled(job, inputs, run, outputs.folder / UNFINISHED, resumable, commit) as outcomes:
             return [
-                Covered(item.file, *counts) if counts else Covered(item.file, error=error)
+                _covered(item.file, counts) if counts else Covered(item.file, error=error)
                 for item, counts, error in outcomes
             ]
 
 
-@dataclass(frozen=True)
-class Blur:
-    """What to cover, and how."""
+def _covered(file: str, counts: Counts) -> Covered:
+    found, doubtful, added, kept = counts
+    return Covered(file, found, doubtful, None, added, kept)
 
-    search: HighRecallSearch
-    style: Style
-    margin: float
 
-    @classmethod
-    def of(cls, detector: Detector, style: Style = "blur", margin: float = MARGIN, **search: Any) -> "Blur":
-        if style not in get_args(Style):
-            raise GradetError(f"the style is one of {', '.join(get_args(Style))}, not {style!r}")
-        if not 0 <= margin <= 10:
-            raise GradetError(f"margin is a share of the box, from 0 to 10, not {margin!r}")
-        return cls(HighRecallSearch(detector, **search), style, margin)
-
-    def file(
-        self, source: str | bytes, name: str, target: Path, threads: int | None = None, progress: bool = False
-    ) -> tuple[int, int]:
-        if is_video_name(target):
-            return self._count(self._video(source, name, target, threads or cores(), progress))
-        document = read_document(source, name)
-        counts = self.pages(document.pages, threads)
-        document.save(target)
-        return counts
-
-    def pages(self, pages: list[Page], threads: int | None) -> tuple[int, int]:
-        """Cover the pages in place. Returns the numbers of found and of doubtful objects, as `file` does."""
-        # The frames of an animation are tracked like a video's; pages lie too far apart in time for that.
-        times = np.cumsum([0] + [page.milliseconds / 1000 or 10 * _MAX_GAP for page in pages]).tolist()
-        found = [self.search(*page.views(), threads=threads) for page in pages]
-        if any(page.milliseconds for page in pages):
-            results = list(track(zip(times, [(0, 0)] * len(pages), found, strict=False), _MAX_GAP, _HOLD))
-            corners, counts = [self.corners(each.detections, each.unseen) for each in results], self._count(results)
-        else:
-            corners = [self.corners(each) for each in found]
-            counts = self._split(np.concatenate([self.search.certainty(each) for each in found]))
-        for page, boxes in zip(pages, corners, strict=True):
-            for channel, black in enumerate(page.blacks):
-                cover(page.values[..., channel], boxes, self.style, black)
-        return counts
-
-    def _video(
-        self, source: str | bytes, name: str, target: Path, threads: int, progress: bool
-    ) -> Iterator[FrameResult]:
-        check_video_extra(name)
-        from gradet.video.reading import open_video
-        from gradet.video.writing import planes, rewrite
-
-        with (
-            open_video(source, name, threads) as ahead,
-            open_video(source, name, threads) as video,
-            closing(search_frames(ahead, lambda pixels: self.search(read_image(pixels)), progress)) as frames,
-            closing(rewrite(video, target)) as canvases,
-        ):
-            for result, canvas in zip(track(frames, _MAX_GAP, _HOLD), canvases, strict=True):
-                corners = self.corners(result.detections, result.unseen) / (result.width, result.height)
-                for plane, black in planes(video, canvas):
-                    cover(plane, corners * plane.shape[::-1], self.style, black)
-                yield result
-
-    def corners(self, found: Detections, unseen: np.ndarray | float = 0.0) -> np.ndarray:
-        """(N, 4, 2) corners of the covers."""
-        corners = found.corners
-        centres, growth = corners.mean(1, keepdims=True), 1 + 2 * (self.margin + _DRIFT * np.asarray(unseen))
-        return centres + (corners - centres) * growth.reshape(-1, 1, 1)
-
-    def _count(self, results: Iterable[FrameResult]) -> tuple[int, int]:
-        best: dict[int, float] = {}
-        for result in results:
-            for number, score in zip(result.tracks.tolist(), self.search.certainty(result.detections), strict=True):
-                best[number] = max(score, best.get(number, 0))
-        return self._split(np.array(list(best.values())))
-
-    def _split(self, scores: np.ndarray) -> tuple[int, int]:
-        found = int((scores >= self.search.detector.threshold).sum())
-        return found, len(scores) - found
+def _corrections(
+    boxes: LabelSource | None, keep: LabelSource | None, files: list[str], folder: Path
+) -> tuple[Corrections, Corrections, list[bytes]]:
+    """Both sets of labels, and what an output in `folder` has as its inputs beside the picture."""
+    added, kept = Corrections.read(boxes), Corrections.read(keep)
+    for each in (added, kept):
+        each.check(files)
+    return added, kept, [each.encode() for each in added.inputs("boxes", folder) + kept.inputs("keep", folder)]
 
 
 @dataclass(frozen=True)
 class _Job:
     blur: Blur
+    added: Corrections
+    kept: Corrections
     staging: Staging
     video: dict[str, Any]
     alone: bool
 
-    def __call__(self, item: Input) -> tuple[tuple[int, int], str, str]:
+    def __call__(self, item: Input) -> tuple[Counts, str, str]:
         options = self.video if self.alone or is_video_name(item.name) else {"threads": 1}
         source, staged = item.source(), self.staging.path(_copy_name(item))
-        return self.blur.file(source, item.file, staged, **options), staged.name, input_digest(source)
+        counts = self.blur.file(source, item.file, staged, self.added.of(source), self.kept.of(source), **options)
+        return counts, staged.name, input_digest(source)
 
 
-def _commit(outputs: Outputs, item: Input, value: tuple[tuple[int, int], str, str]) -> tuple[int, int]:
+def _commit(outputs: Outputs, labels: list[str], item: Input, value: tuple[Counts, str, str]) -> Counts:
     counts, staged, digest = value
-    outputs.commit(outputs.staging.folder / staged, outputs.folder / _copy_name(item), [digest], item)
+    outputs.commit(outputs.staging.folder / staged, outputs.folder / _copy_name(item), [digest, *labels], item)
     return counts
 
 

@@ -1,78 +1,140 @@
 """A search for when a miss costs far more than a false alarm."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gradet.boxes import areas, cxcywh_to_xyxy, intersecting, xyxy_to_cxcywh
+from gradet.boxes import areas, intersecting, overlap
 from gradet.detections import Detections
 from gradet.detector import Detector
+from gradet.engine.suppression import ONE_OBJECT
 from gradet.model.effort import stricter
+from gradet.video.tracking import Evidence
 
-MIN_SIZE = 14.0
-_LEAST_ODDS = 0.07  # for objects up to the model's usual smallest size
-_ROTATED_ODDS = 10.0  # rotated objects are rarer, and there are more places to see one wrongly
-_MOST = 0.8  # of the model's threshold: what an upright object of any size is sure to be covered at
-_SIEVE_SLACK = 1.25  # octaves of each stage's leniency
-_VERIFIER_SLACK = 1.5  # log-odds
+_FAINT = 4.0  # by how many times a faint sighting's odds may fall short of a doubtful one's
+_CORE = 0.7  # of a box's sides: a detection whose core lies in another's box is a repeat of it
+
+
+@dataclass(frozen=True)
+class Caution:
+    """How far to go beyond `detect`. `benchmarks/blur.py --sweep` shows what each value trades.
+
+    The harm of leaving an object and the damage of covering a false alarm both grow with its area. So the odds that
+    make a cover worth while are the same at every size.
+
+    Attributes:
+        harm: by how many times the odds may fall short of those of the model's threshold.
+        budget: the share of a picture that doubtful boxes, likeliest first, may be expected to spoil before the rest
+            are left. It bounds the damage from a model that is less sure of the background than it should be.
+        rarity: by how many times the odds of a turned object are cut, in a picture that is itself upright.
+        min_size: the smallest object, in pixels.
+        sieve_slack: octaves of each stage's leniency.
+        verifier_slack: log-odds.
+    """
+
+    harm: float = 12.0
+    budget: float = 0.08
+    rarity: float = 24.0
+    min_size: float = 14.0
+    sieve_slack: float = 0.5
+    verifier_slack: float = 1.5
 
 
 class HighRecallSearch:
-    """Two searches: an upright one for small and doubtful objects, and the usual one at every angle.
+    """For each model, three searches: `detect`'s own, the same at every angle, and a lenient upright one.
 
-    The options are those of `Detector.detect`, with other defaults. Without a `threshold`, the odds that an object
-    needs grow with its area, since that is what covering a false alarm costs.
+    The options are those of `Detector.detect`, with other defaults.
     """
 
     def __init__(
         self,
-        detector: Detector,
+        detectors: Sequence[Detector],
         min_size: float | None = None,
         max_size: float | None = None,
         threshold: float | None = None,
         rotation: float = 180,
+        caution: Caution | None = None,
     ) -> None:
-        usual = detector.model.min_size
-        self.detector, self.lenient, self.threshold = (
-            detector,
-            Detector(stricter(detector.model, -_SIEVE_SLACK, -_VERIFIER_SLACK)),
-            threshold,
-        )
-        min_size = min(MIN_SIZE, usual, max_size or usual) if min_size is None else min_size
-        self.upright: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold or 0}
-        self.rotated: dict[str, Any] = self.upright | {"rotation": rotation}
-        detector.detect(np.zeros((32, 32), np.uint8), **self.rotated)  # a bad option fails once, before any file
-        self.rotated["min_size"] = min(max(min_size, usual), max_size or np.inf)
+        self.threshold, self.caution = threshold, (caution := caution or Caution())
+        self._options: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold}
+        self._rotation = rotation
+        self._detectors: list[tuple[Detector, Detector]] = []
+        self._thresholds: dict[str, float] = {}
+        for detector in detectors:
+            detector.detect(np.zeros((32, 32), np.uint8), **self._options, rotation=rotation)  # a bad option fails now
+            lenient = Detector(stricter(detector.model, -caution.sieve_slack, -caution.verifier_slack))
+            self._detectors.append((detector, lenient))
+            for name in detector.classes:
+                self._thresholds[name] = min(detector.threshold, self._thresholds.get(name, 1))
 
     def __call__(self, *views: np.ndarray, threads: int | None = 1) -> Detections:
-        """The objects in any of these versions of one picture, best first."""
-        parts = [self._likely(self.lenient.detect(view, threads=threads, **self.upright), 1, _MOST) for view in views]
-        for view in views if self.rotated["rotation"] else ():
-            parts.append(self._likely(self.detector.detect(view, threads=threads, **self.rotated), _ROTATED_ODDS, 1))
-        rows = sorted((row for part in parts for row in part), key=lambda row: -row.score)
-        return _distinct(Detections(*zip(*rows, strict=True))) if rows else parts[0]
+        """The candidates in any of these versions of one picture, best first. `evidence` tells which to cover."""
+        parts = [part for view in views for pair in self._detectors for part in self._searches(*pair, view, threads)]
+        columns = ("xyxy", "scores", "labels", "angles")
+        found = Detections(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in columns})
+        if self.threshold is None:
+            found = found[self.odds(found) * self.caution.harm * _FAINT >= 1]
+        return _distinct(found[np.argsort(-found.scores, kind="stable")])
 
-    def certainty(self, found: Detections) -> np.ndarray:
-        """(N,) scores to set against the model's threshold.
+    def odds(self, found: Detections) -> np.ndarray:
+        """(N,) each detection's odds, over those of its model's threshold: 1 or more where `detect` would report it."""
+        limits = np.array([self._thresholds[name] for name in found.labels.tolist()], np.float32)
+        scores, limits = (each.astype(float).clip(1e-9, 1 - 1e-9) for each in (found.scores, limits))
+        return scores * (1 - limits) / ((1 - scores) * limits)
 
-        Under the model's usual size there are more places to see an object wrongly, so the odds shrink with the area.
-        """
-        odds_for = found.scores * (areas(found.xyxy) / self.detector.model.min_size**2).clip(1e-6, 1)
-        return odds_for / (odds_for + 1 - found.scores)
-
-    def _likely(self, found: Detections, rarity: float, most: float) -> Detections:
+    def evidence(self, found: Detections, size: tuple[int, int]) -> np.ndarray:
+        """(N,) the `Evidence` of a picture's candidates. All but the faint ones are to be covered."""
         if self.threshold is not None:
-            return found
-        odds = rarity * _LEAST_ODDS * (areas(found.xyxy) / self.detector.model.min_size**2).clip(1)
-        return found[found.scores >= np.minimum(odds / (1 + odds), most * self.detector.threshold)]
+            return np.full(len(found), Evidence.SURE)
+        odds = self.odds(found)
+        order = np.argsort(-odds, kind="stable")
+        costs = (areas(found.xyxy) * (odds < 1) / (1 + odds) / np.prod(size))[order]
+        spent = np.empty(len(found))
+        spent[order] = costs.cumsum() - costs  # without its own, so that its size never counts against an object
+        worth = (odds * self.caution.harm >= 1) & (spent < self.caution.budget)
+        return np.select([odds >= 1, worth], [Evidence.SURE, Evidence.DOUBTFUL], Evidence.FAINT)
+
+    def _searches(self, usual: Detector, lenient: Detector, view: np.ndarray, threads: int | None) -> list[Detections]:
+        def search(detector: Detector, **changes: Any) -> Detections:
+            return detector.detect(view, threads=threads, **self._options | changes)
+
+        model, least, most = usual.model, self._options["min_size"], self._options["max_size"] or np.inf
+        plain = search(usual)
+        smallest = least or min(self.caution.min_size, model.min_size, most)
+        extra = search(lenient, min_size=smallest, threshold=self.threshold or 0)
+        # Under the model's usual size there are more places to see an object wrongly than its scores allow for.
+        _discount(extra, (areas(extra.xyxy) / model.min_size**2).clip(1e-6, 1))
+        if not self._rotation:
+            return [plain, extra]
+        smallest = least and min(max(least, model.min_size), most)
+        turned = search(usual, min_size=smallest, rotation=self._rotation)
+        leaning = abs(turned.angles) > model.tilt
+        # The best object tells whether the picture is upright. One that is found both ways, as a plate is, says so too.
+        telling, (rows, others) = leaning.copy(), intersecting(turned.xyxy, plain.xyxy)
+        telling[rows[overlap(turned.xyxy[rows], plain.xyxy[others]) > ONE_OBJECT]] = False
+        if turned.scores[telling].max(initial=0) < plain.scores.max(initial=0):
+            _discount(turned, np.where(leaning, 1 / self.caution.rarity, 1))
+        return [plain, extra, turned]
+
+
+def _discount(found: Detections, factors: np.ndarray) -> None:
+    """Multiply the odds."""
+    weights = found.scores * factors
+    found.scores[:] = weights / (weights + (1 - found.scores))
 
 
 def _distinct(found: Detections) -> Detections:
-    """Drop each detection that a better one all but contains."""
-    centres, sizes = xyxy_to_cxcywh(found.xyxy)[:, :2], np.sqrt(areas(found.xyxy))
-    rows, better = intersecting(found.xyxy, cxcywh_to_xyxy(np.column_stack([centres, 1.5 * sizes, 1.5 * sizes])))
-    inside = np.linalg.norm(centres[better] - centres[rows], axis=1) + sizes[rows] / 2 < 0.75 * sizes[better]
+    """Drop each detection that a better one of its class all but contains."""
+    corners = found.corners
+    centres = corners.mean(1, keepdims=True)
+    rows, better = intersecting(found.bounds, found.bounds)
+    rows, better = (each[(better < rows) & (found.labels[rows] == found.labels[better])] for each in (rows, better))
+    axes = corners[better][:, [1, 3]] - corners[better][:, :1]
+    core = centres[rows] + (corners[rows] - centres[rows]) * _CORE - centres[better]
+    inside = (abs(core @ axes.transpose(0, 2, 1)) <= np.square(axes).sum(2)[:, None] / 2).all((1, 2))
     kept = np.ones(len(found), bool)
-    for row, other in sorted(np.column_stack([rows, better])[inside & (better < rows)].tolist()):
+    for row, other in sorted(np.column_stack([rows, better])[inside].tolist()):
         kept[row] &= not kept[other]
     return found[kept]
