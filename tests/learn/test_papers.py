@@ -14,6 +14,7 @@ from gradet.learn.data.examples import gather
 from gradet.learn.data.registration import register
 from gradet.learn.graded import hierarchy
 from gradet.learn.graded.edges import registered_maps
+from gradet.learn.graded.ranking import learn_ranking
 from gradet.learn.progress import Progress
 from gradet.learn.ratio import figure, learner, match_vectors
 from gradet.learn.ratio.correlation import add_significance, invariants
@@ -142,6 +143,32 @@ def test_a_triangle_of_keypoints_registers_what_the_box_does_not(tmp_path):
     assert (centres([2, -1, 0, 0, 0]) - upright).mean((0, 1)) == pytest.approx([2, -1], abs=0.3)
     assert (centres([0, 0, 0, 15, 0]) - upright).mean(0)[1, 1] < -1.5  # anticlockwise, so the right dot rises
     assert centres([0, 0, 0, 0, 0], True).mean(0)[0, 0] == pytest.approx(29 - upright.mean(0)[1, 0], abs=0.5)
+
+
+def test_loose_crops_are_registered_to_each_other(tmp_path):
+    """Each crop shows the ring at another place and size, and in another light."""
+    rng, corners = np.random.default_rng(0), []
+    (tmp_path / "ring").mkdir()
+    for number in range(20):
+        size, picture = int(rng.integers(60, 73)), Image.new("L", (80, 80), 128)
+        corner = (80 - size) // 2 + rng.integers(-4, 5, 2)
+        picture.paste(sign("ring", size), tuple(corner.tolist()))
+        Image.fromarray(np.uint8(picture * rng.uniform(0.3, 1, 1))).save(tmp_path / "ring" / f"{number:02}.png")
+        corners.append(np.column_stack([corner, corner + size]))
+    examples = gather(read_labels(tmp_path / "ring"), [], rng, Progress())
+    maps = register(examples, np.arange(20), 80).maps
+    in_chips = np.array(corners) * examples.boxes[0, 2] / 80
+    registered = np.linalg.solve(maps[:, :, :2], in_chips - maps[:, :, 2:])
+    assert np.std(corners, 0).min() > 2 and registered.std(0).max() < 0.7
+    assert registered.mean(0) + 40 == pytest.approx(np.mean(corners, 0), abs=0.5)
+
+
+def test_ranking_prefers_the_object_to_a_texture_with_every_edge():
+    rng = np.random.default_rng(0)
+    objects = rng.random((60, 500)) < np.repeat([0.8, 0.1], [20, 40])[:, None]
+    tests, weights, (slope, intercept) = learn_ranking(objects, rng.random((60, 500)) < 0.2)
+    assert ((weights > 0) == (tests < 20)).all()
+    assert slope * weights.sum() + intercept < 0 < slope * np.quantile(weights @ objects[tests], 0.05) + intercept
 
 
 def test_only_invariants_survive_and_they_segment_the_figure():

@@ -10,18 +10,23 @@ from gradet.boxes import cxcywh_to_xyxy, overlap
 from gradet.engine.candidates import HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.pyramid import LEVEL, Pyramid
 from gradet.engine.search import Engine, Scope
+from gradet.errors import LabelError
 from gradet.learn.calibration import Trial, calibrated, composed
 from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.plan import Plan
+from gradet.learn.verifier.cascade import _size_prior
 from gradet.metrics import MIN_OVERLAP
 from gradet.model import Cell, Model, Plane
 
 FULL_DETAIL = 1.75  # the least step at which to search backgrounds, whose grey may be kept at half size only
 _PICTURE = 150e3 / 24**2  # a picture, taken to hold one object, has so many squares of the smallest size sought
 _PICTURES = 30
+_BLANK = 4  # grey levels from darkest to brightest
+_SWAPPED_CROPS = 0.9  # a crop has no surroundings of its own to keep
+_PLAIN = 0.25  # share of the new surroundings that are of one shade, as walls and pages are
 
 
 def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
@@ -33,6 +38,9 @@ def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
     examples, cells, thresholds = plan.examples, [], []
     for label in np.unique(examples.labels).tolist():
         members = np.flatnonzero(examples.labels == label)
+        # New surroundings would give even a blank crop an outline to learn.
+        if np.median([np.ptp(examples.pyramids[member].image, (0, 1)).max() for member in members]) < _BLANK:
+            raise LabelError(f"the examples of {examples.classes[label]} are blank; check that they show the object")
         model = learn(members)
         trial = _trial(plan, model, members)
         calibration = calibrated(model, trial).calibration
@@ -46,7 +54,27 @@ def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
         cells=tuple(cells),
         threshold=min(thresholds),
         min_size=plan.min_size,
+        size_prior=_size_prior(examples, 1.0),
     )
+
+
+def new_settings(
+    plan: Plan, chosen: np.ndarray, boxes: np.ndarray, size: tuple[int, int], strength: float, hidden: float
+) -> np.ndarray:
+    """Augmentations that put the chosen examples in other light and surroundings, and partly hide a share of them.
+
+    `boxes` are their centres and sides, as fractions of a patch of `size`.
+    """
+    rng, examples, count = plan.rng, plan.examples, len(chosen)
+    augmentations = random_augmentations(rng, count, min(size), strength)
+    augmentations["frame"] = -1, -1, 1, 1
+    others = random_frames(rng, examples, count, size)
+    others[rng.random(count) < _PLAIN, 3:5] /= 100
+    chips = np.array([(chip.width, chip.height) for chip in examples.pyramids[: len(examples)]])
+    cropped = (examples.boxes[chosen, 2:] > chips[chosen] - 2).all(1)
+    swapped = np.where(cropped, _SWAPPED_CROPS, plan.budget.swapped).mean()
+    change_surroundings(rng, augmentations, others, np.broadcast_to(boxes, (count, 4)), swapped, hidden)
+    return augmentations
 
 
 def _trial(plan: Plan, model: Model, members: np.ndarray) -> Trial:
@@ -70,10 +98,8 @@ def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[f
     drawn = plan.draw(count, members)._replace(quarters=np.zeros(count, int))  # the papers' learners see none
     jitter = Jitter(shift=0.02, scale=0.1, stretch=plan.budget.distortion, angle=5.0)
     poses = near(rng, examples, drawn, np.full(count, box[0] / box[1]), jitter)
-    augmentations = random_augmentations(rng, count, min(size))
-    augmentations["frame"] = -1, -1, 1, 1
-    others, places = random_frames(rng, examples, count, size), poses.objects * np.tile(box / size, 2)
-    change_surroundings(rng, augmentations, others, places, plan.budget.swapped, plan.budget.swapped)
+    places = poses.objects * np.tile(box / size, 2)
+    augmentations = new_settings(plan, drawn.chosen, places, size, strength=1.0, hidden=plan.budget.swapped)
     pictures = render_greys(examples.tables, frames_of(poses.boxes, tuple(box)), augmentations, size) // LEVEL
     hits, truth = [], cxcywh_to_xyxy(np.r_[np.divide(size, 2), box])
     for picture in pictures.astype(np.uint8):

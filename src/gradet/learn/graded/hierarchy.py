@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.errors import LabelError
-from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
+from gradet.learn.data.augmentation import random_frames
 from gradet.learn.data.examples import Examples
 from gradet.learn.data.registration import Reference, register
-from gradet.learn.graded.decomposable import RHO, Family, learn_families
-from gradet.learn.graded.edges import FLOATINGS, Grid, choose_grid, edge_planes, registered_maps
-from gradet.learn.per_class import learn_each_class
+from gradet.learn.graded.decomposable import RHO, learn_families
+from gradet.learn.graded.edges import FLOATINGS, Grid, choose_grid, edge_maps, edge_planes, registered_maps
+from gradet.learn.graded.ranking import learn_ranking
+from gradet.learn.per_class import learn_each_class, new_settings
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.progress import Progress
-from gradet.model import Cell, Model, Stage
+from gradet.model import Cell, Model, Stage, Test
 
 OBJECT_SIZE = 32.0
 SCALE = math.log(1.25)  # either way; other sizes are found in other levels
@@ -25,7 +26,6 @@ TILT = 12.0  # degrees either way
 WINDOWS = 3200  # to learn one cell from
 OUTLIERS = 0.03  # real labels include blank and wrong boxes, and one of those would end the cover
 STRENGTH = 0.2  # of changes in light, which edge fragments mostly ignore
-_TYPICAL_LOG_ODDS = 15.0  # before calibration
 _PLANES = tuple(plane for floating in FLOATINGS for plane in edge_planes(floating))
 
 
@@ -85,26 +85,24 @@ def _learn_cell(plan: Plan, reference: Reference, tier: Tier, poses: np.ndarray)
     window = 2 * round(box[0] / 2 + 2), 2 * round(box[1] / 2 + 2)
     maps = _maps(plan, reference, poses, WINDOWS // tier.location**2, Grid(window, 1, 1).map_size)
     grid = choose_grid(maps, window, tier.location, tier.n)
-    tests = grid.tests(maps)
-    families = learn_families(plan.rng, tests, grid.supports(), tier.n, RHO, tier.largest, OUTLIERS)
+    families = learn_families(plan.rng, grid.tests(maps), grid.supports(), tier.n, RHO, tier.largest, OUTLIERS)
     if not families:
         name = plan.examples.classes[plan.examples.labels[reference.members[0]]]
         raise LabelError(f"too many examples of {name} show no edges at all; check that the boxes lie on the objects")
-    if tier is TIERS[-1]:
-        # The last count is the score. Single tests rank survivors best: one line can hold many large arrangements.
-        families.append(families[0])
-    slope = _TYPICAL_LOG_ODDS * 2 / max(float(np.median(families[-1].present(tests))), 1)
-    shift, stages = (tier.location - 1) / 2, tuple(_stage(grid, family) for family in families)
-    return Cell(
-        window,
-        box,
-        stages,
-        (),
-        tier.location,
-        shift=(shift, shift),
-        angle=angle,
-        calibration=(slope, -_TYPICAL_LOG_ODDS),
-    )
+    shift, stages = (tier.location - 1) / 2, [Stage.of(_tests(grid, f.arrangements), f.threshold) for f in families]
+    cell = Cell(window, box, tuple(stages), stride=tier.location, shift=(shift, shift), angle=angle)
+    return _ranked(plan, cell, grid, maps) if tier is TIERS[-1] else cell
+
+
+def _ranked(plan: Plan, cell: Cell, grid: Grid, maps: np.ndarray) -> Cell:
+    """The cell with one more stage, which passes everything and whose count is the score."""
+    # New objects stray further than the examples do.
+    grid = grid._replace(floating=min(grid.floating + 1, max(FLOATINGS)))
+    frames = random_frames(plan.rng, plan.examples, WINDOWS // 2, grid.map_size)
+    background = grid._replace(location=1).tests(edge_maps(plan.examples, frames, None, grid.map_size))
+    ranking = learn_ranking(grid.tests(maps), background)
+    stage = Stage.of(_tests(grid, ranking.tests[:, None]), int(ranking.weights.clip(max=0).sum()), ranking.weights)
+    return replace(cell, stages=(*cell.stages, stage), calibration=ranking.calibration)
 
 
 def _maps(plan: Plan, reference: Reference, poses: np.ndarray, count: int, size: tuple[int, int]) -> np.ndarray:
@@ -115,21 +113,11 @@ def _maps(plan: Plan, reference: Reference, poses: np.ndarray, count: int, size:
     placements = reference.place(reference.members.searchsorted(chosen), drawn, mirrored)
     # The fewer the examples, the more variety has to be invented.
     placements[:, :, :2] @= np.eye(2) + rng.normal(0, 0.7 * plan.budget.distortion, (count, 2, 2))
-    augmentations = random_augmentations(rng, count, min(size), STRENGTH)
-    boxes = np.tile([0, 0, *np.divide(reference.box, size)], (count, 1))
-    change_surroundings(
-        rng,
-        augmentations,
-        random_frames(rng, plan.examples, count, size),
-        boxes,
-        plan.budget.swapped,
-        plan.budget.swapped / 2,
-    )
-    augmentations["frame"] = -1, -1, 1, 1
+    box = np.r_[0, 0, np.divide(reference.box, size)]
+    augmentations = new_settings(plan, chosen, box, size, STRENGTH, hidden=plan.budget.swapped / 2)
     return registered_maps(plan.examples, chosen, placements, augmentations, size)
 
 
-def _stage(grid: Grid, family: Family) -> Stage:
+def _tests(grid: Grid, arrangements: np.ndarray) -> list[list[Test]]:
     first = _PLANES.index(edge_planes(grid.floating)[0])
-    tests = np.pad(grid.places(family.arrangements) + np.array([first, 0, 0]), ((0, 0), (0, 0), (0, 1)))
-    return Stage.of(tests.tolist(), family.threshold)
+    return np.pad(grid.places(arrangements) + np.array([first, 0, 0]), ((0, 0), (0, 0), (0, 1))).tolist()

@@ -10,13 +10,13 @@ from gradet.engine.scan import scan
 from gradet.engine.search import Engine, Scope
 from gradet.errors import LabelError
 from gradet.learn.boosted.arrangements import fit_log_odds
-from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
+from gradet.learn.data.augmentation import random_frames
 from gradet.learn.data.examples import Examples
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import frames_of
 from gradet.learn.data.registration import Reference, frames_for, register
 from gradet.learn.data.rendering import render_greys
-from gradet.learn.per_class import FULL_DETAIL, learn_each_class
+from gradet.learn.per_class import FULL_DETAIL, learn_each_class, new_settings
 from gradet.learn.plan import Plan, make_plan
 from gradet.learn.progress import Progress
 from gradet.learn.ratio.correlation import Measurements, add_significance, counts, invariants
@@ -102,12 +102,7 @@ def _objects(plan: Plan, reference: Reference, size: tuple[int, int]) -> np.ndar
         reference.members.searchsorted(chosen), rng.uniform(-reach, reach, (WINDOWS, 5)), mirrored
     )
     placements[:, :, :2] @= np.eye(2) + rng.normal(0, DISTORTION, (WINDOWS, 2, 2))
-    augmentations = random_augmentations(rng, WINDOWS, min(size), STRENGTH)
-    augmentations["frame"] = -1, -1, 1, 1
-    boxes = np.tile([0, 0, *np.divide(reference.box, size)], (WINDOWS, 1))
-    change_surroundings(
-        rng, augmentations, random_frames(rng, plan.examples, WINDOWS, size), boxes, plan.budget.swapped, HIDDEN
-    )
+    augmentations = new_settings(plan, chosen, np.r_[0, 0, np.divide(reference.box, size)], size, STRENGTH, HIDDEN)
     return render_greys(plan.examples.tables, np.column_stack([chosen, frames_for(placements)]), augmentations, size)
 
 
