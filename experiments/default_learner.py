@@ -36,10 +36,10 @@ class YawPlan(Plan):
 
     sides: np.ndarray
 
-    def draw(self, count: int, among: np.ndarray) -> Drawn:
+    def draw(self, count: int, among: np.ndarray, weights: np.ndarray | float = 1.0) -> Drawn:
         if not (side := self.sides[among[0]]):
-            return super().draw(count, among)
-        drawn = super().draw(count, np.flatnonzero(self.sides))
+            return super().draw(count, among, weights)
+        drawn = super().draw(count, np.flatnonzero(self.sides), weights)
         return drawn._replace(mirrored=self.sides[drawn.chosen] != side)
 
 

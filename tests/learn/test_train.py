@@ -1,6 +1,7 @@
 """The default learner, from labels to detections, on drawn objects."""
 
 import json
+import re
 from functools import cache
 
 import numpy as np
@@ -69,8 +70,8 @@ def three_classes(tmp_path_factory):
 def hasty(monkeypatch):
     """For tests of the bookkeeping, which need no accuracy."""
     usual = plan.budget_for
-    quick = {"patches": (4096, 4096), "windows": 1000, "draws": 100, "mined_pixels": 1e6}
-    monkeypatch.setattr(plan, "budget_for", lambda *counts: usual(*counts)._replace(**quick))
+    quick = {"windows": 1000, "draws": 100, "mined_pixels": 1e6}
+    monkeypatch.setattr(plan, "budget_for", lambda *given: usual(*given).shortened(0.05)._replace(**quick))
 
 
 @pytest.mark.parametrize("zoom", [0.6, 1, 5])
@@ -90,7 +91,7 @@ def test_shapes_share_a_root_and_like_shapes_a_cell(three_classes):
     assert len(root.children) == 2
 
 
-@pytest.mark.parametrize("angle", [25, 80])  # near 60°, one triangle looks like the other
+@pytest.mark.parametrize("angle", [25, 50, 80])
 def test_a_trained_model_finds_turned_objects(three_classes, angle):
     picture, _ = scene(np.random.default_rng(2), data.coffee(), ["left"])
     best = three_classes.detect(picture.rotate(angle, Image.BICUBIC, expand=True), rotation=angle + 10)[0]
@@ -121,13 +122,15 @@ def test_an_unusable_box_is_named_and_skipped(tmp_path, hasty, caplog):
     assert "Estimate: none" in report
 
 
-def test_enough_examples_are_cross_validated(tmp_path, hasty):
-    path = labels(tmp_path, ["left"], 31)
+def test_enough_examples_get_an_estimate_and_all_of_them_train(tmp_path, hasty):
+    path = labels(tmp_path, ["left"], 36)
     coco = json.loads(path.read_text())
     coco["categories"].append({"id": 9, "name": "mistyped", "keypoints": ["tip"]})
     coco["annotations"][0]["category_id"] = 9
     path.write_text(json.dumps(coco))
-    assert "3-fold cross-validation, 30 objects" in gradet.train(path).report
+    report = gradet.train(path).report
+    assert re.search(r"held-out pictures, 1\d objects", report)
+    assert "35 left, 1 mistyped" in report
 
 
 def test_a_labelled_picture_is_never_taken_as_empty(tmp_path, hasty, caplog):
@@ -146,5 +149,8 @@ def test_what_cannot_be_learned_from_is_refused(tmp_path):
         gradet.train(path, validation=path)
     with pytest.raises(gradet.GradetError, match="method"):
         gradet.train(path, method="haar")
+    for wrong in ({"effort": "slow"}, {"mirror": "yes"}, {"rotation": 360}):
+        with pytest.raises(gradet.GradetError, match=next(iter(wrong))):
+            gradet.train(path, **wrong)
     with pytest.raises(gradet.LabelError, match=r"no usable box|no box|no object"):
         gradet.train(labels(tmp_path, [], 1))

@@ -19,6 +19,9 @@ def train(
     method: Literal["verified", "graded", "ratio"] = "verified",
     backgrounds: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     validation: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
+    effort: Literal["best", "fast"] = "best",
+    mirror: bool | None = None,
+    rotation: Annotated[float | None, Parameter(validator=Number(gte=0, lte=180))] = None,
     seed: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -42,14 +45,22 @@ def train(
         Pictures, folders or globs that hold none of the objects.
     validation
         Labels kept out of training, on which to set the scores and the threshold.
+    effort
+        `fast` takes about a fifth of the time, for a somewhat weaker model.
+    mirror
+        Whether an object's mirror image is an object too. By default, the examples decide.
+    rotation
+        How many degrees either way objects may be turned from the examples. By default, the examples decide.
     seed
         The same seed gives the same model.
     """
     from gradet.tasks.batch.outputs import staged_file
 
     sources = [*labels, *(backgrounds or ()), *(validation or ())]
-    with staged_file(output, ["train", method, seed], overwrite, named=sources) as staged:
-        detector = gradet.train(labels, method=method, backgrounds=backgrounds, validation=validation, seed=seed)
+    with staged_file(output, ["train", method, seed, effort, mirror, rotation], overwrite, named=sources) as staged:
+        detector = gradet.train(
+            labels, method, backgrounds, validation, seed, effort=effort, mirror=mirror, rotation=rotation
+        )
         detector.save(staged)
     print(detector.report)
     say(f"wrote {output}")

@@ -88,8 +88,8 @@ class Engine:
                 found = self._verify(self.verifiers[-1]._replace(memory=_FIRST_LOOK), pyramid, found, scope, threads)
             else:
                 found = found[found[:, LOG_ODDS] >= last.threshold]
-        if any(self.model.size_prior):
-            found[:, LOG_ODDS] += np.interp(np.log2(found[:, WIDTH] * found[:, HEIGHT]), *self._size_prior)
+        if any(self.model.size_prior) and not self.model.early_prior:
+            self._add_prior(found, 1.0)
         if self.model.lean > scope.rotation:
             found[:, ANGLE] = found[:, ANGLE].clip(-scope.rotation, scope.rotation) if scope.rotation else 0
         return suppress(found, -math.inf, ONE_OBJECT, sure=-math.inf)
@@ -112,7 +112,7 @@ class Engine:
         def job(index: int) -> np.ndarray:
             found = scan(self.program, pyramid, tiles[index * each :][:each], self.strict_step)
             if self.verifiers:
-                found = verify(self.verifiers[0], pyramid, found, self._largest_angle(scope))
+                found = self._scored(self.verifiers[0], pyramid, found, scope)
             if len(self.verifiers) > 1 and large:  # a large search must not hoard its rejects
                 found = found[found[:, LOG_ODDS] >= self.model.verifiers[0].threshold]
             return found
@@ -135,13 +135,18 @@ class Engine:
         each = max(len(found) // (32 * threads), _CANDIDATES_PER_JOB)
 
         def job(index: int) -> np.ndarray:
-            return verify(verifier, pyramid, found[index * each :][:each], self._largest_angle(scope))
+            return self._scored(verifier, pyramid, found[index * each :][:each], scope)
 
         return _joined(in_parallel(job, len(found) // each + 1, threads))
 
-    def _largest_angle(self, scope: Scope) -> float:
-        """How far from upright a verifier may rotate a candidate."""
-        return max(scope.rotation, self.model.lean)
+    def _scored(self, verifier: CompiledVerifier, pyramid: Pyramid, found: np.ndarray, scope: Scope) -> np.ndarray:
+        found = verify(verifier, pyramid, found, max(scope.rotation, self.model.lean))
+        if self.model.early_prior:  # what a later verifier remembers has its share of the prior already
+            self._add_prior(found, 1.0 if verifier is self.verifiers[0] else 1 - verifier.memory)
+        return found
+
+    def _add_prior(self, found: np.ndarray, share: float) -> None:
+        found[:, LOG_ODDS] += share * np.interp(np.log2(found[:, WIDTH] * found[:, HEIGHT]), *self._size_prior)
 
 
 def pass_on(verifier: Verifier, found: np.ndarray) -> np.ndarray:

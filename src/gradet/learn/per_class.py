@@ -95,7 +95,7 @@ def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[f
     """The log-odds of those found among `count` examples. They are changed, since the model knows them as they are."""
     rng, examples, box = plan.rng, plan.examples, 1.5 * np.array(engine.model.cells[0].box)
     size = 2 * math.ceil(0.8 * box[0]), 2 * math.ceil(0.8 * box[1])
-    drawn = plan.draw(count, members)._replace(quarters=np.zeros(count, int))  # the papers' learners see none
+    drawn = plan.draw(count, members)
     jitter = Jitter(shift=0.02, scale=0.1, stretch=plan.budget.distortion, angle=5.0)
     poses = near(rng, examples, drawn, np.full(count, box[0] / box[1]), jitter)
     places = poses.objects * np.tile(box / size, 2)

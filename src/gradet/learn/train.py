@@ -1,9 +1,10 @@
 """`gradet.train`: from labels to a calibrated detector."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from numbers import Integral
+from functools import partial
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Literal
 
@@ -14,20 +15,24 @@ from gradet.detector import Detector
 from gradet.errors import GradetError, LabelError
 from gradet.files import StrPath
 from gradet.images import find_images
-from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels
-from gradet.learn.calibration import calibrated, held_out, pooled, try_out
+from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels, shared_pictures
+from gradet.learn.calibration import calibrated, try_out
 from gradet.learn.data.examples import Examples, gather
 from gradet.learn.graded import learn_graded
+from gradet.learn.holdout import PLENTY, held_out
+from gradet.learn.plan import Choices, Plan, make_plan
 from gradet.learn.progress import Progress
 from gradet.learn.ratio import learn_ratio
 from gradet.learn.report import report
+from gradet.learn.symmetry import twins_in_background
 from gradet.learn.verifier.cascade import learn_verified
 from gradet.model import Model
 
 Method = Literal["verified", "graded", "ratio"]
 _MAX_NAMED = 100  # skipped boxes; the report counts them all
+_EACH_PASS = 0.6  # of the usual training, first without the held-out pictures and then with them
 
-LEARNERS: dict[str, Callable[[Examples, np.random.Generator, Progress], Model]] = {
+LEARNERS: dict[str, Callable[[Plan], Model]] = {
     "verified": learn_verified,
     "graded": learn_graded,
     "ratio": learn_ratio,
@@ -35,12 +40,15 @@ LEARNERS: dict[str, Callable[[Examples, np.random.Generator, Progress], Model]] 
 
 
 def train(
-    labels: LabelSource | Sequence[LabelSource],
+    labels: LabelSource,
     method: Method = "verified",
     backgrounds: StrPath | Iterable[StrPath] | None = None,
-    validation: LabelSource | Sequence[LabelSource] | None = None,
+    validation: LabelSource | None = None,
     seed: int = 0,
     progress: bool | None = None,
+    effort: Literal["best", "fast"] = "best",
+    mirror: bool | None = None,
+    rotation: float | None = None,
 ) -> Detector:
     """Learn a detector. The same labels and seed give the same model.
 
@@ -51,34 +59,55 @@ def train(
         validation: labels to calibrate the scores on, and never to train on. Without them, some of `labels` serve
             where there are enough.
         progress: whether to show progress on stderr. By default, only in a terminal.
+        effort: "fast" takes about a fifth of the time, for a somewhat weaker model and no estimate of its own.
+        mirror: whether an object's mirror image is an object too. By default, the examples decide for each class.
+        rotation: how many degrees either way, up to 180, objects may be turned from the examples. The model then
+            finds them in an upright search, in upright boxes. By default, the examples decide between 0 and 180.
     """
     if method not in LEARNERS:
         raise GradetError(f"method must be one of {', '.join(LEARNERS)}, not {method!r}")
     if not isinstance(seed, Integral) or seed < 0:
         raise GradetError(f"seed must be a whole number of at least 0, not {seed!r}")
-    dataset, shown = read_labels(labels), Progress(progress)
-    checks = None if validation is None else _validation_images(read_labels(validation, split="val"), dataset)
-    for message in (*dataset.notes, *(f"skipped {box}" for box in dataset.skipped[:_MAX_NAMED])):
-        logging.getLogger("gradet").warning("gradet: %s", message)
+    if effort not in ("best", "fast"):
+        raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
+    if mirror not in (None, True, False):
+        raise GradetError(f"mirror must be True, False or None, not {mirror!r}")
+    if rotation is not None and not (isinstance(rotation, Real) and 0 <= rotation <= 180):
+        raise GradetError(f"rotation must be a number of degrees from 0 to 180, not {rotation!r}")
+    dataset, shown = _read(labels, "train"), Progress(progress)
+    checks = [] if validation is None else _validation_images(_read(validation, "val"), dataset)
 
-    def learn(examples: Examples) -> Model:
-        return LEARNERS[method](examples, np.random.default_rng([seed, 1]), shown)
+    def learn(examples: Examples, share: float, earlier: Model | None = None) -> tuple[Plan, Model]:
+        learner = partial(learn_verified, earlier=earlier) if earlier and earlier.verifiers else LEARNERS[method]
+        plan = make_plan(examples, np.random.default_rng([seed, 1]), shown, Choices(effort, mirror, rotation))
+        plan = replace(plan, budget=plan.budget.shortened(share))
+        model, mirrors = learner(plan), plan.symmetry.mirrors
+        twins = mirror is None and mirrors.any() and mirrors & twins_in_background(examples, model, plan.rng)
+        if np.any(twins):
+            plan = replace(plan, symmetry=plan.symmetry._replace(mirrors=mirrors & ~twins))
+            model = learner(plan)
+        return plan, model
 
     # The matrices are small: BLAS's threads would only spin, and its sums would depend on their number.
     with threadpool_limits(1, "blas"):
         rng = np.random.default_rng([seed, 0])
-        examples = gather(dataset, _unlabelled(backgrounds, [*dataset.images, *(checks or ())]), rng, shown)
-        folds = [] if checks else held_out(dataset, examples, rng)
-        models = [learn(examples.without(fold)) for fold in folds]
-        trials = [try_out(model, [dataset.images[n] for n in fold]) for model, fold in zip(models, folds, strict=True)]
-        if len(folds) == 1:
-            model, examples, how = models[0], examples.without(folds[0]), "held-out pictures"
-        else:
-            model, how = learn(examples), "validation pictures" if checks else f"{len(folds)}-fold cross-validation"
-        trials += [try_out(model, checks)] if checks else []
-    trial = pooled(trials) if trials else None
+        examples = gather(dataset, _unlabelled(backgrounds, [*dataset.images, *checks]), rng, shown)
+        held = np.zeros(0, int) if checks or effort == "fast" else held_out(dataset, examples, rng)
+        tested, again = checks or [dataset.images[n] for n in held], len(held) and len(examples) < PLENTY
+        plan, model = learn(examples.without(held), _EACH_PASS if again else 1.0)
+        trial = try_out(model, tested) if tested else None
+        if again:
+            plan, model = learn(examples, _EACH_PASS, earlier=model)
     model = calibrated(model, trial) if trial else model
-    return Detector(replace(model, report=report(model, dataset, examples, trial, how)))
+    how = "validation pictures" if checks else "held-out pictures"
+    return Detector(replace(model, report=report(model, dataset, plan, trial, how)))
+
+
+def _read(labels: LabelSource, split: Literal["train", "val"]) -> Dataset:
+    dataset = read_labels(labels, split=split)
+    for message in (*dataset.notes, *(f"skipped {box}" for box in dataset.skipped[:_MAX_NAMED])):
+        logging.getLogger("gradet").warning("gradet: %s", message)
+    return dataset
 
 
 def _unlabelled(backgrounds: StrPath | Iterable[StrPath] | None, labelled: list[LabelledImage]) -> list[Path]:
@@ -96,8 +125,8 @@ def _validation_images(validation: Dataset, training: Dataset) -> list[LabelledI
     """The fully labelled pictures, with classes numbered as in training."""
     if unknown := sorted(set(validation.classes) - set(training.classes)):
         raise LabelError(f"the validation labels have classes that training lacks ({', '.join(unknown)}); rename them")
-    if shared := {image.path for image in validation.images} & {image.path for image in training.images}:
-        raise LabelError(f"{min(shared)} is in both the training and the validation labels; keep it in one")
+    if shared := shared_pictures(validation.images, training.images):
+        raise LabelError(f"{shared[0].path} is in both the training and the validation labels; keep it in one")
     numbers = np.array([training.classes.index(name) for name in validation.classes], int)
     images = [replace(image, labels=numbers[image.labels]) for image in validation.images if image.exhaustive]
     if all(image.ignored.all() for image in images):

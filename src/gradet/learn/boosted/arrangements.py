@@ -1,10 +1,11 @@
 """Choose arrangements that tell objects from background, one at a time, by boosting with unit weights."""
 
+import math
+
 import numpy as np
 
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import convert, load, pointer, splat, store
-from gradet.metrics import sigmoid
 
 _SECOND_THOUGHTS = 2
 _MAX_SLOPE = 0.5  # log-odds for one count. Few examples separate perfectly, and would otherwise stop the learning
@@ -36,7 +37,8 @@ class Samples:
     def having(self, among: np.ndarray, test: int) -> np.ndarray:
         negated, test = divmod(test, self.tests)
         bit, byte = divmod(test, self.rows.shape[1])
-        return among[(self.rows[among, byte] >> bit & 1) != negated]
+        kept = np.empty_like(among)
+        return kept[: _having(self.rows, among, byte, bit, negated, kept)]
 
     def tally(self, among: np.ndarray) -> np.ndarray:
         """For each test and negation, on how many of these samples it holds."""
@@ -46,25 +48,18 @@ class Samples:
 
     def draw(self, rng: np.random.Generator, count: int, slope: float, intercept: float) -> np.ndarray:
         """Samples with chances in proportion to sigmoid(slope × count + intercept), evenly spaced."""
-        low = self.counts.min()
+        low, drawn = self.counts.min(), np.empty(count, np.int64)
         chances = 1 / (1 + np.exp(-(slope * np.arange(low, self.counts.max() + 1) + intercept).clip(-60, 60)))
-        ends = chances[self.counts - low].cumsum()
-        return ends.searchsorted((np.arange(count) + rng.random()) * (ends[-1] / count)).clip(max=len(self) - 1)
+        _draw(self.counts, low, chances, rng.random(), drawn)
+        return drawn
 
 
 def fit_log_odds(objects: np.ndarray, background: np.ndarray) -> tuple[float, float]:
     """The slope and intercept of a logistic fit to two sets of counts, given equal weight."""
     low, high = min(objects.min(), background.min()), max(objects.max(), background.max())
     on, off = (np.bincount(c - low, minlength=high - low + 1) / len(c) for c in (objects, background))
-    middle = (objects.mean() + background.mean()) / 2
-    values = np.arange(low, high + 1) - middle
-    slope = intercept = 0.0
-    for _ in range(8):
-        chance = sigmoid(slope * values + intercept)
-        error, curvature = (on + off) * chance - on, (on + off) * chance * (1 - chance)
-        slope = min(max(slope - error @ values / (curvature @ values**2 + 1e-3), 0.01), _MAX_SLOPE)
-        intercept -= error.sum() / (curvature.sum() + 1e-4)
-    return slope, intercept - slope * middle
+    slope, intercept = _fit(on, off)
+    return slope, intercept - slope * low
 
 
 def grow(
@@ -92,6 +87,47 @@ def grow(
             tests.append(test)
         best = max(best, (gain, tests, sign))
     return best[1], best[2]
+
+
+@kernel
+def _fit(on: np.ndarray, off: np.ndarray) -> tuple[float, float]:
+    """Newton's steps on two histograms of counts from 0, taken about the middle, where slope and intercept part."""
+    middle = slope = intercept = 0.0
+    for count in range(len(on)):
+        middle += count * (on[count] + off[count]) / 2
+    for _ in range(8):
+        error = moment = curvature = spread = 0.0
+        for count in range(len(on)):
+            value, both = count - middle, on[count] + off[count]
+            chance = 0.5 + 0.5 * math.tanh((slope * value + intercept) / 2)
+            wrong, bend = both * chance - on[count], both * chance * (1 - chance)
+            error, moment = error + wrong, moment + wrong * value
+            curvature, spread = curvature + bend, spread + bend * value**2
+        slope = min(max(slope - moment / (spread + 1e-3), 0.01), _MAX_SLOPE)
+        intercept -= error / (curvature + 1e-4)
+    return slope, intercept - slope * middle
+
+
+@kernel
+def _draw(counts: np.ndarray, low: int, chances: np.ndarray, phase: float, drawn: np.ndarray) -> None:
+    total = 0.0
+    for count in counts:
+        total += chances[count - low]
+    sample, end = 0, chances[counts[0] - low]
+    for index in range(len(drawn)):
+        while end < (index + phase) * (total / len(drawn)) and sample < len(counts) - 1:
+            sample += 1
+            end += chances[counts[sample] - low]
+        drawn[index] = sample
+
+
+@kernel
+def _having(rows: np.ndarray, among: np.ndarray, byte: int, bit: int, negated: int, kept: np.ndarray) -> int:
+    count = 0
+    for sample in among:
+        kept[count] = sample
+        count += (rows[sample, byte] >> bit & 1) ^ negated
+    return count
 
 
 @kernel

@@ -11,12 +11,13 @@ from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import LENIENT_OCTAVES, scan
 from gradet.engine.search import Engine, Scope
 from gradet.learn.boosted.arrangements import Samples, fit_log_odds, grow
+from gradet.learn.budget import StageGoal
 from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.data.windows import WindowTests
-from gradet.learn.plan import Plan, Shape, StageGoal
+from gradet.learn.plan import Plan, Shape
 from gradet.model import Cell, Model, RatioPlane, Stage, Test
 
 ARRANGEMENT_SIZE = 3
@@ -81,7 +82,7 @@ def _learn_cell(plan: Plan, shapes: Sequence[Shape], goals: Sequence[StageGoal],
         return Samples(sampled(frames_of(boxes, box)))
 
     objects = Samples(np.vstack([sampled(*_object_windows(plan, shape, len(shapes), tests.size)) for shape in shapes]))
-    label = int(np.bincount(examples.labels[shapes[0].members]).argmax())
+    label = int(np.bincount(examples.labels[plan.views.examples[shapes[0].members]]).argmax())
     cell = Cell(window, box, (Stage.of([[Test(0, 0, 0)]], 0),), label=label)  # passes everything
     # A fair sample of the windows that reach this cell tells what share each threshold lets through.
     census, reaching = mined(cell, 1.0), _ROOT_SHARE if parent else 1.0
@@ -123,7 +124,7 @@ def _threshold(background: np.ndarray, passing: float, objects: np.ndarray) -> i
 def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     rng, count = plan.rng, plan.budget.windows // shapes
     drawn = plan.draw(count, shape.members)
-    jitter = JITTER._replace(stretch=JITTER.stretch + plan.budget.distortion)
+    jitter = plan.jitter(JITTER, drawn)
     poses = near(rng, plan.examples, drawn, np.full(count, shape.box[0] / shape.box[1]), jitter)
     augmentations, others = (
         random_augmentations(rng, count, min(size), STRENGTH),

@@ -13,14 +13,16 @@ from gradet.boxes import areas, xyxy_to_cxcywh
 from gradet.engine.pyramid import Pyramid
 from gradet.errors import LabelError
 from gradet.labels import Dataset, LabelledImage
+from gradet.learn.base import base_scenes
 from gradet.learn.data.clutter import clutter
+from gradet.learn.data.rendering import render_greys
 from gradet.learn.progress import Progress
 
 CHIP_SIZE = 48  # no learner sees an object in more detail than this
 BACKGROUND_PIXELS = 600e6  # in all, which takes about 3.5 GB; larger collections are shrunk, then sampled
 _LEAST_BACKGROUND_PIXELS = 200e3  # for one picture
 _PIXELS_AN_OBJECT = 3e6
-_CLUTTER = 12
+_CLUTTER = 4
 
 
 class Background(NamedTuple):
@@ -45,6 +47,7 @@ class Examples:
 
     The backgrounds' pyramids follow the chips. `tables` stacks every pyramid's table, for the kernels.
     `sizes` are the objects' sizes in their own pictures, and `sources` those pictures' numbers in the dataset.
+    `slants` tell how far each lies along a diagonal of its box: from 1, top left to bottom right, to -1.
     """
 
     classes: tuple[str, ...]
@@ -54,6 +57,7 @@ class Examples:
     keypoints: np.ndarray
     sizes: np.ndarray
     sources: np.ndarray
+    slants: np.ndarray
     backgrounds: tuple[Background, ...]
     pyramids: tuple[Pyramid, ...]
     tables: np.ndarray
@@ -66,7 +70,7 @@ class Examples:
         kept = np.flatnonzero(~np.isin(self.sources, sources))
         backgrounds = [background for background in self.backgrounds if background.source not in sources]
         pictures = [*kept, *(background.picture for background in backgrounds)]
-        columns = ("boxes", "labels", "keypoints", "sizes", "sources")
+        columns = ("boxes", "labels", "keypoints", "sizes", "sources", "slants")
         return replace(
             self,
             **{name: getattr(self, name)[kept] for name in columns},
@@ -109,6 +113,9 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
             pixels, scale = _shrunk(pixels, math.sqrt(allowed / math.prod(pixels.shape[:2])))
             scenes.append(Pyramid(pixels, fine=bool(tiny) or (len(whole) < 100 and pixels.size < 3e6)))
             labelled.append((boxes * np.tile(scale, 2), image.ignored, number))
+    for drawn in base_scenes():
+        scenes.append(Pyramid(drawn, fine=True))
+        labelled.append((nothing[0], nothing[2], -1))
     for _ in range(_CLUTTER * (1 if whole else 4)):
         scenes.append(Pyramid(clutter(rng), fine=True))
         labelled.append((nothing[0], nothing[2], -1))
@@ -118,7 +125,17 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
     kept = tuple(Background(len(chips) + number, *parts) for number, parts in enumerate(labelled))
     tables = np.stack([pyramid.table for pyramid in pyramids])
     names = dataset.classes, dataset.keypoint_names
-    return Examples(*names, boxes, labels, keypoints, sizes, sources, kept, pyramids, tables)
+    return Examples(*names, boxes, labels, keypoints, sizes, sources, _slants(tables, boxes), kept, pyramids, tables)
+
+
+def _slants(tables: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Edges run along a thin object, so its gradients run across it."""
+    frames = np.column_stack([np.arange(len(boxes)), boxes / [1, 1, 16, 16], np.zeros(len(boxes))])
+    greys = render_greys(tables, frames, None, (16, 16)).astype(np.float32)
+    falling, rising = greys[:, 1:, 1:] - greys[:, :-1, :-1], greys[:, :-1, 1:] - greys[:, 1:, :-1]
+    along, across = np.square(falling).sum((1, 2)), np.square(rising).sum((1, 2))
+    lean = (across - along) / (across + along + 1)
+    return (2 * lean / (1 + lean**2)).clip(-0.95, 0.95)
 
 
 def _chip(pixels: np.ndarray, box: np.ndarray, tile: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -18,12 +18,19 @@ _NEAR_MISS = 0.3  # a candidate that overlaps an object by more is neither objec
 
 
 def mine(
-    rng: np.random.Generator, examples: Examples, find: Finder, min_size: float, pixels: float, most_each: int
+    rng: np.random.Generator,
+    examples: Examples,
+    find: Finder,
+    min_size: float,
+    pixels: float,
+    most_each: int,
+    spread: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """False alarms as rows of picture, x, y, width, height and angle, with their log-odds.
 
     It searches about so many `pixels`. Each picture is first seen upright, and then at other scales and angles, where
-    it shows new clutter. No view gives more than `most_each` for every 100,000 pixels.
+    it shows new clutter. No view gives more than `most_each` for every 100,000 pixels. Each view's smallest
+    size is up to `spread` octaves above `min_size`.
     """
     views: list[tuple[Background, float, float, int]] = []
     while pixels > 0:
@@ -32,7 +39,9 @@ def mine(
             background = examples.backgrounds[index]
             pyramid = examples.pyramids[background.picture]
             angle = rng.choice([0, 0, 90, 180, -90]) + rng.choice([0, 1]) * rng.normal(0, 12) if again else 0
-            views.append((background, min_size * 2 ** rng.uniform(-0.1, 0.24), angle, int(rng.integers(1 << 62))))
+            views.append(
+                (background, min_size * 2 ** rng.uniform(-0.1, 0.24 + spread), angle, int(rng.integers(1 << 62)))
+            )
             if (pixels := pixels - _cost(pyramid)) <= 0:
                 break
 

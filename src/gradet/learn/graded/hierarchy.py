@@ -10,14 +10,12 @@ import numpy as np
 
 from gradet.errors import LabelError
 from gradet.learn.data.augmentation import random_frames
-from gradet.learn.data.examples import Examples
 from gradet.learn.data.registration import Reference, register
 from gradet.learn.graded.decomposable import RHO, learn_families
 from gradet.learn.graded.edges import FLOATINGS, Grid, choose_grid, edge_maps, edge_planes, registered_maps
 from gradet.learn.graded.ranking import learn_ranking
 from gradet.learn.per_class import learn_each_class, new_settings
-from gradet.learn.plan import Plan, make_plan
-from gradet.learn.progress import Progress
+from gradet.learn.plan import Plan
 from gradet.model import Cell, Model, Stage, Test
 
 OBJECT_SIZE = 32.0
@@ -47,8 +45,7 @@ TIERS = (
 )
 
 
-def learn_graded(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
-    plan = make_plan(examples, rng, progress)
+def learn_graded(plan: Plan) -> Model:
     return learn_each_class(plan, partial(_learn_class, plan))
 
 

@@ -11,14 +11,12 @@ from gradet.engine.search import Engine, Scope
 from gradet.errors import LabelError
 from gradet.learn.boosted.arrangements import fit_log_odds
 from gradet.learn.data.augmentation import random_frames
-from gradet.learn.data.examples import Examples
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import frames_of
 from gradet.learn.data.registration import Reference, frames_for, register
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.per_class import FULL_DETAIL, learn_each_class, new_settings
-from gradet.learn.plan import Plan, make_plan
-from gradet.learn.progress import Progress
+from gradet.learn.plan import Plan
 from gradet.learn.ratio.correlation import Measurements, add_significance, counts, invariants
 from gradet.model import Model, RatioPlane
 from gradet.model.template import template_model
@@ -49,8 +47,7 @@ PLANES = tuple(
 )
 
 
-def learn_ratio(examples: Examples, rng: np.random.Generator, progress: Progress) -> Model:
-    plan = make_plan(examples, rng, progress)
+def learn_ratio(plan: Plan) -> Model:
     return replace(learn_each_class(plan, partial(_learn_class, plan)), method="ratio", tilt=TILT)
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from gradet.engine.verifier import ANGLE_UNIT, SHIFT_UNIT
 from gradet.learn.data.augmentation import change_surroundings, negate, random_augmentations, random_frames
-from gradet.learn.data.poses import Jitter, frames_of, near
+from gradet.learn.data.poses import Poses, frames_of, near
+from gradet.learn.nets.architectures import Architecture
+from gradet.learn.nets.net import SHARD
 from gradet.learn.plan import Plan
-from gradet.learn.verifier.net import SHARD, Convolution
 from gradet.metrics import sigmoid
 from gradet.model.form import POSE_OUTPUTS
 
@@ -16,17 +17,6 @@ OBJECTS = 12  # in each shard; the rest is background
 POSE_WEIGHT = 0.2  # against 1 for the classes
 STRENGTH = 0.9  # of the augmentation
 _MAX_ALARMS = 1_500_000
-
-
-class Architecture(NamedTuple):
-    """`refined` is how far the candidates' shapes have moved from their cell's toward the object's, from 0 to 1."""
-
-    side: int
-    layers: tuple[Convolution, ...]
-    jitter: Jitter
-    refined: float
-    rounds: int  # of mining
-    context: float = 1.25
 
 
 class Minibatches(NamedTuple):
@@ -40,13 +30,21 @@ class Minibatches(NamedTuple):
     alarms: np.ndarray
 
 
+def pose_targets(poses: Poses) -> np.ndarray:
+    """What a verifier should output after its log-odds: the box's correction, the angle and the keypoints."""
+    places = [poses.objects[:, :2], np.log(poses.objects[:, 2:]), poses.angles[:, None] * SHIFT_UNIT / ANGLE_UNIT]
+    return np.hstack([*places, poses.keypoints.reshape(len(poses.boxes), -1)]) / SHIFT_UNIT
+
+
 class HardExampleSampler:
     """The examples and the false alarms so far, with how wrong the net has lately been about each."""
 
     def __init__(self, plan: Plan, architecture: Architecture, patch: tuple[int, int], outputs: int) -> None:
         self.plan, self.architecture, self.patch, self.outputs = plan, architecture, patch, outputs
         self.alarms, self.fooled = np.zeros((0, 6)), np.zeros(0)
-        self.missed = np.full(len(plan.examples), 0.2)
+        self.missed, self.cell_aspects = np.full((2, len(plan.views.examples)), 0.2)
+        for shape in plan.shapes:
+            self.cell_aspects[shape.members] = shape.box[0] / shape.box[1]
 
     def add_alarms(self, boxes: np.ndarray, log_odds: np.ndarray) -> None:
         self.alarms, self.fooled = np.vstack([self.alarms, boxes]), np.r_[self.fooled, sigmoid(log_odds)]
@@ -86,18 +84,14 @@ class HardExampleSampler:
         """The examples drawn, their candidates and their places in those, and the shards' targets and weights."""
         plan, examples, count = self.plan, self.plan.examples, shards * OBJECTS
         # The caps on the chances keep a wrong or a missing label from being drilled in.
-        objects = plan.draw(count, np.arange(len(examples)), np.minimum(self.missed, 0.5) + 0.08)
+        views = plan.choose(count, np.arange(len(self.missed)), np.minimum(self.missed, 0.5) + 0.08)
+        objects = plan.drawn(views)
         chosen, mirrored, opposites = objects.chosen, objects.mirrored, plan.symmetry.opposites
-        cell_aspects, own_aspects = np.empty(len(examples)), examples.boxes[chosen, 2] / examples.boxes[chosen, 3]
-        for shape in plan.shapes:
-            cell_aspects[shape.members] = shape.box[0] / shape.box[1]
         refined = self.architecture.refined * plan.rng.random(count)
-        jitter = self.architecture.jitter._replace(stretch=self.architecture.jitter.stretch + plan.budget.distortion)
-        poses = near(plan.rng, examples, objects, cell_aspects[chosen] ** (1 - refined) * own_aspects**refined, jitter)
-        points = poses.keypoints
-        points[mirrored] = np.nan if opposites is None else points[mirrored][:, opposites]
-        places = [poses.objects[:, :2], np.log(poses.objects[:, 2:]), poses.angles[:, None] * SHIFT_UNIT / ANGLE_UNIT]
-        wanted = (np.hstack([*places, points.reshape(count, -1)]) / SHIFT_UNIT).reshape(shards, OBJECTS, -1)
+        aspects = self.cell_aspects[views] ** (1 - refined) * plan.views.aspects[views] ** refined
+        poses = near(plan.rng, examples, objects, aspects, plan.jitter(self.architecture.jitter, objects))
+        poses.keypoints[mirrored] = np.nan if opposites is None else poses.keypoints[mirrored][:, opposites]
+        wanted = pose_targets(poses).reshape(shards, OBJECTS, -1)
 
         classes, corrections = len(examples.classes), wanted.shape[2]
         targets, weights = np.zeros((2, shards, SHARD, self.outputs), np.float32)
@@ -106,7 +100,7 @@ class HardExampleSampler:
         where = np.s_[:, :OBJECTS, classes : classes + corrections]
         importance = np.where(np.arange(corrections) < POSE_OUTPUTS - 1, POSE_WEIGHT, POSE_WEIGHT / 2)
         targets[where], weights[where] = np.nan_to_num(wanted), np.isfinite(wanted) * importance
-        return chosen, poses.boxes, poses.objects, targets, weights
+        return views, poses.boxes, poses.objects, targets, weights
 
     def _alarms(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The false alarms drawn, and their boxes, a little moved."""

@@ -10,26 +10,32 @@ from gradet.engine.jit import kernel
 from gradet.engine.products import COLUMNS
 from gradet.engine.threads import cores
 from gradet.engine.verifier import SHIFT_UNIT
+from gradet.learn.base import Weights
+from gradet.learn.budget import NetBudget
 from gradet.learn.data.augmentation import random_frames
 from gradet.learn.data.mining import near_misses
 from gradet.learn.data.rendering import render_patches
+from gradet.learn.nets.architectures import Architecture
+from gradet.learn.nets.net import SHARD, Convolution, Net
+from gradet.learn.nets.optimiser import Optimiser
 from gradet.learn.plan import Plan
-from gradet.learn.verifier.net import SHARD, Convolution, Net
-from gradet.learn.verifier.optimiser import Optimiser
-from gradet.learn.verifier.sampler import Architecture, HardExampleSampler, Minibatches
+from gradet.learn.verifier.sampler import HardExampleSampler, Minibatches
 from gradet.model import Verifier
 from gradet.model.form import PATCH_CHANNELS, POSE_OUTPUTS
 
-_STEPS_AT_ONCE = 16  # drawn together, which spreads NumPy's overhead
+_STEPS_AT_ONCE = 8  # drawn together, which spreads NumPy's overhead
 _TRIAL_SHARDS = 16  # on which the ceilings are measured
-RATE, DECAY = 0.025, 0.02  # the rate rises briefly, then falls in a line to zero
+DECAY = 0.02
+_HEAD = 2.5  # the last layer's rate, against the hidden layers'
+_WARM_UP = 0.1  # of the training
 _LOST, _FRAMED = 0.3, 0.6  # overlaps between which a corrected box goes from counting as background to as its object
 
 
 def learn_verifier(
     plan: Plan,
     architecture: Architecture,
-    patches: int,
+    start: Weights,
+    budget: NetBudget,
     mine: Callable[[Verifier | None], tuple[np.ndarray, np.ndarray]],
     what: str,
 ) -> Verifier:
@@ -38,7 +44,8 @@ def learn_verifier(
     outputs = classes + POSE_OUTPUTS + 2 * len(examples.keypoint_names)
     patch = _patch_size(plan, architecture.side)
     net = Net(plan.rng, patch, [*architecture.layers, Convolution(outputs + -outputs % COLUMNS, kernel=1)])
-    net.biases[-1][:classes] = -math.log(classes)
+    net.adopt(start)
+    net.frozen = budget.frozen
     if not plan.colour:  # without gradients, these stay at zero, and colour pictures look as grey ones do
         net.weights[0].reshape(-1, PATCH_CHANNELS, len(net.biases[0]))[:, 2:4] = 0
     net.fix()
@@ -46,9 +53,9 @@ def learn_verifier(
     if plan.budget.near_misses:
         boxes = near_misses(plan.rng, examples, plan.budget.near_misses)
         sampler.add_alarms(boxes, np.full(len(boxes), -2.0))
-    shards = 2 if patches < 5e5 else 8 if patches < 5e6 else 16
-    blocks = max(patches // (SHARD * shards * _STEPS_AT_ONCE), architecture.rounds)
-    mining = {blocks * index // architecture.rounds for index in range(architecture.rounds)}
+    shards = 2 ** (1 + sum(budget.patches >= least for least in (1e5, 5e5, 5e6)))
+    blocks = max(budget.patches // (SHARD * shards * _STEPS_AT_ONCE), budget.rounds)
+    mining = {blocks * index // budget.rounds for index in range(budget.rounds)}
 
     def rendered(minibatches: Minibatches, shard: int) -> np.ndarray:
         return render_patches(examples.tables, minibatches.frames[shard], minibatches.augmentations[shard], patch)
@@ -68,7 +75,7 @@ def learn_verifier(
 
     # Each step has two halves, whatever the threads, so that sums come out the same everywhere.
     with ThreadPoolExecutor(1) as helper:
-        both = shards > 2 and cores() > 1
+        both = cores() > 1
         for block in plan.progress(range(blocks), what):
             if block in mining:
                 boxes, log_odds = mine(current() if block else None)
@@ -86,7 +93,9 @@ def learn_verifier(
                 else:
                     halves = learn(minibatches, range(first, middle)), learn(minibatches, range(middle, end))
                 done = (block * _STEPS_AT_ONCE + step + 0.5) / (blocks * _STEPS_AT_ONCE)
-                optimiser.step([a + b for a, b in zip(*halves, strict=True)], RATE * min(done / 0.03, 1 - done))
+                gradients = [a + b for a, b in zip(*halves, strict=True)]
+                # The last layer learns first and fastest, so that its early errors do not undo the base.
+                optimiser.step(gradients, plan.budget.rate * (1 - done) * _HEAD, min(done / _WARM_UP, 1) / _HEAD)
             sampler.update(minibatches, wrong)
     return current()
 

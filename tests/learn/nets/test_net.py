@@ -4,7 +4,7 @@ import twins
 
 from gradet.engine.patches import input_offsets
 from gradet.engine.products import ONE
-from gradet.learn.verifier.net import SHARD, WHOLE, Convolution, Net
+from gradet.learn.nets.net import SHARD, WHOLE, Convolution, Net
 from gradet.learn.verifier.training import to_errors
 
 

@@ -77,18 +77,32 @@ class Net:
             self.biases.append(np.zeros(channels, np.float32))
             places = output_offsets(((width - shape[1]) // stride + 1, (height - shape[0]) // stride + 1), channels)
         self.weights[-1] *= 0.1
+        self.frozen = 0  # so many of the first layers do not learn
+        self._fixed: dict[int, tuple[np.ndarray, ...]] = {}
+        self._transposed: dict[int, np.ndarray] = {}
         self.fix()
 
-    def fix(self) -> None:
+    def adopt(self, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+        """Start from these weights and biases. A kernel of another shape is stretched, and keeps its total."""
+        for index, (weights, bias) in enumerate(layers):
+            rows, columns, _ = self.geometry[index].shape
+            down, across = _sharing(weights.shape[0], rows), _sharing(weights.shape[1], columns)
+            stretched = np.einsum("yxio,yr,xc->rcio", weights, down, across, optimize=True)
+            self.weights[index][:, : len(bias)] = stretched.reshape(-1, len(bias))
+            self.biases[index][: len(bias)] = bias
+        self.fix()
+
+    def fix(self, trained_only: bool = False) -> None:
         """Round the weights for the passes to come."""
-        fixed = [fixed_point(weights, bias) for weights, bias in zip(self.weights, self.biases, strict=True)]
-        self._fixed = [(right_factor(weights), starts, scales) for weights, starts, scales in fixed]
-        self._transposed = [np.ascontiguousarray(layer.weights.view(np.int32).T) for layer in fixed]
+        for index in range(self.frozen if trained_only else 0, len(self.weights)):
+            weights, starts, scales = fixed_point(self.weights[index], self.biases[index])
+            self._fixed[index] = right_factor(weights), starts, scales
+            self._transposed[index] = np.ascontiguousarray(weights.view(np.int32).T)
 
     def forward(self, patches: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The outputs for SHARD patches, and every layer's input."""
         activations = [patches.ravel()]
-        for layer, fixed in zip(self.geometry, self._fixed, strict=True):
+        for layer, fixed in zip(self.geometry, self._fixed.values(), strict=True):
             out, hidden = np.empty(len(layer.rows) * len(fixed[1]), np.int16), layer is not self.geometry[-1]
             _forward(activations[-1], layer.rows, layer.taps, *fixed, hidden, out)
             activations.append(out)
@@ -97,18 +111,18 @@ class Net:
     def backward(self, inputs: list[np.ndarray], error: np.ndarray, gradients: list[np.ndarray]) -> None:
         """Add to `gradients` (the weights', then the biases'), given the loss's gradient at the outputs."""
         count, error, active = len(self.geometry), error.ravel(), np.ones(error.size, np.int16)
-        for index in reversed(range(count)):
+        for index in reversed(range(self.frozen, count)):
             layer, passed = self.geometry[index], np.empty(len(error), np.int16)
             _gate(error, active, passed, gradients[count + index])
             right = _pair_halves(passed).reshape(-1, len(self.biases[index]))
             active, scale = inputs[index], 1 / (ONE * _ERROR_ONE)
             _accumulate(gradients[index].ravel(), *layer.to_weights, _pair_halves(active), right, scale)
-            if index:
+            if index > self.frozen:
                 error, scale = np.zeros(len(active), np.float32), float(self._fixed[index][2][0]) / _ERROR_ONE
                 _accumulate(error, *layer.to_input, passed.view(np.int32), self._transposed[index], scale)
 
     def zero_gradients(self) -> list[np.ndarray]:
-        return [np.zeros_like(values) for values in (*self.weights, *self.biases)]
+        return [np.zeros(values.shape, np.float32) for values in (*self.weights, *self.biases)]
 
     def ceilings(self, shards: Iterable[np.ndarray]) -> list[float]:
         """What each layer's outputs hardly ever exceed. The last two get none, as boxes need their finer steps."""
@@ -124,6 +138,11 @@ class Net:
             Layer(weights.reshape(*layer.shape, -1)[..., :end], bias[:end], layer.stride, ceiling)
             for layer, weights, bias, end, ceiling in parts
         )
+
+
+def _sharing(count: int, wanted: int) -> np.ndarray:
+    """(count, wanted): how much of each of `count` equal parts of a line lies in each of `wanted`."""
+    return np.eye(count).repeat(wanted, axis=1).reshape(count, wanted, count).mean(2, dtype=np.float32)
 
 
 @kernel

@@ -1,0 +1,112 @@
+"""How much work each part of the default learner gets, and how much variety is invented for it."""
+
+import math
+from typing import Literal, NamedTuple
+
+Effort = Literal["best", "fast"]
+
+
+class StageGoal(NamedTuple):
+    """A stage to learn: its new arrangements, and the share of all windows left after it, small and large."""
+
+    arrangements: int
+    strict: float
+    lenient: float
+
+
+_STAGE_GOALS = (
+    StageGoal(arrangements=32, strict=0.06, lenient=0.3),
+    StageGoal(arrangements=40, strict=0.015, lenient=0.15),
+    StageGoal(arrangements=80, strict=0.005, lenient=0.08),
+    StageGoal(arrangements=160, strict=0.0016, lenient=0.04),
+)
+
+
+class NetBudget(NamedTuple):
+    patches: int  # to train on
+    frozen: int  # so many first layers stay as the base has them
+    rounds: int  # of mining
+    passed: float = 1.0  # the share of its false alarms that it passes on
+
+
+class _Hurry(NamedTuple):
+    share: float  # of a net's usual patches
+    frozen: int
+    rounds: int
+
+
+_HURRIES = (
+    _Hurry(share=0.35, frozen=0, rounds=1),
+    _Hurry(share=0.3, frozen=2, rounds=1),
+    _Hurry(share=0.15, frozen=3, rounds=2),
+)
+
+
+class Budget(NamedTuple):
+    windows: int  # of each kind, for a stage of the sieve
+    draws: int  # from those, for one arrangement
+    goals: tuple[StageGoal, ...]
+    mined_pixels: float  # in one round
+    nets: tuple[NetBudget, ...]
+    rate: float  # of learning
+    sure: float  # log-odds that a net is hardly ever wrong about
+    prior: float  # how far to rely on sizes; a well-taught net needs no such help
+    memory: float  # few examples make each net erratic, so their verdicts are averaged
+    swapped: float  # share of objects that get other surroundings
+    hidden: float  # share that are partly covered
+    negated: float  # share whose light and dark are swapped
+    near_misses: int  # boxes around the objects to add to the background, where mining finds too few
+    distortion: float  # extra stretch, for the views that the examples lack
+
+    def shortened(self, share: float) -> "Budget":
+        """The nets train for this share of their time."""
+        nets = (n._replace(patches=int(n.patches * share), rounds=math.ceil(n.rounds * share)) for n in self.nets)
+        return self._replace(nets=tuple(nets))
+
+
+def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
+    """The budget grows, and invented variety shrinks, from ten examples to 50,000."""
+    plenty = min(max(math.log(examples / 10) / math.log(5000), 0), 1)
+
+    def between(few: float, many: float) -> float:
+        return few * (many / few) ** plenty
+
+    def growing(few: float, many: float) -> int:
+        """The base does most of the work at first, so time grows slowly until there is much more to learn."""
+        return int(few * (many / few) ** plenty**2)
+
+    several = min(classes, 4)  # classes that share the nets get more time
+    length = between(1, 2.4) * (1 + math.log2(classes) / 8)
+    budget = Budget(
+        windows=growing(6000, 150_000),
+        draws=growing(500, 12_000),
+        goals=tuple(g._replace(arrangements=8 * round(g.arrangements * length / 8)) for g in _STAGE_GOALS),
+        mined_pixels=growing(1e7 * several**0.5, 2e9),
+        nets=(
+            NetBudget(patches=growing(14e3 * several**0.7, 8e6), frozen=0, rounds=1, passed=between(0.22, 0.17)),
+            NetBudget(patches=growing(16e3 * several**0.7, 10e6), frozen=0, rounds=2, passed=between(0.22, 0.27)),
+            NetBudget(patches=growing(30e3 * several**0.7, 17e6), frozen=int(plenty < 0.3), rounds=4),
+        ),
+        rate=between(0.01, 0.025),
+        sure=between(30, 4),
+        prior=1 - plenty,
+        memory=between(0.5, 0.2),
+        swapped=between(0.3, 0.1),
+        hidden=0.15,
+        negated=0.06 * max(1 - 4 * plenty, 0),
+        near_misses=3000 * (examples < 1000),
+        distortion=between(0.1, 0.01),
+    )
+    return _hurried(budget) if effort == "fast" else budget
+
+
+def _hurried(budget: Budget) -> Budget:
+    """A shorter sieve, and only the last layers of the larger nets."""
+    nets = (
+        net._replace(patches=int(net.patches * hurry.share), frozen=hurry.frozen, rounds=hurry.rounds)
+        for net, hurry in zip(budget.nets, _HURRIES, strict=True)
+    )
+    goals = tuple(goal._replace(arrangements=8 * round(goal.arrangements / 16)) for goal in budget.goals)
+    return budget._replace(
+        windows=budget.windows // 2, goals=goals, mined_pixels=budget.mined_pixels / 3, nets=tuple(nets)
+    )
