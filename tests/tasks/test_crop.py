@@ -53,6 +53,35 @@ def test_aligned_and_turned_crops_are_level(angle, names):
     assert red_box(crop) == pytest.approx((10, 10, 50, 30), abs=1)
 
 
+@dataclass
+class Dots:
+    """A face whose eyes are red and green and whose mouth is blue."""
+
+    keypoint_names: tuple
+
+    def detect(self, image):
+        points = dict(zip(("eye_a", "eye_b", "mouth"), dots(image) + 0.5, strict=True))
+        return Detections([(0, 0, 9, 9)], [1], ["a"], [[points[name] for name in self.keypoint_names]])
+
+
+def dots(image):
+    """Where each colour is, in the convention of recognisers: (0, 0) is the middle of the first pixel."""
+    weights = np.asarray(image, float)
+    return np.einsum("yxc,ayx->ca", weights, np.indices(weights.shape[:2])[::-1]) / weights.sum((0, 1))[:, None]
+
+
+@pytest.mark.parametrize("names", [("eye_a", "eye_b", "mouth"), ("mouth", "eye_b", "eye_a")])
+@pytest.mark.parametrize(("angle", "size", "zoom", "shift"), [(0, None, 1, 0), (25, 224, 2, 0), (160, (96, 112), 1, 8)])
+def test_the_arcface_preset_puts_eyes_and_mouth_in_their_places(names, angle, size, zoom, shift):
+    face = Image.new("RGB", (400, 400))
+    for colour, (x, y) in {"red": (147, 160), "lime": (253, 160), "blue": (200, 282)}.items():
+        face.paste(colour, (x - 6, y - 6, x + 6, y + 6))
+    (crop,) = gradet.crop_image(Dots(names), face.rotate(angle), preset="arcface", size=size)
+    assert crop.size == tuple(np.resize(size or 112, 2))
+    wanted = (np.array([(38.3, 51.7), (73.5, 51.5), (56.1, 92.3)]) + 0.5 - (shift, 0)) * zoom - 0.5
+    assert dots(crop) == pytest.approx(wanted, abs=0.25 * zoom)
+
+
 def test_crops_of_like_named_files_stay_apart_and_replace_nothing(photo, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(gradet, "load", lambda model: Rectangles())
     monkeypatch.chdir(tmp_path)
@@ -66,6 +95,8 @@ def test_crops_of_like_named_files_stay_apart_and_replace_nothing(photo, tmp_pat
         "in -o in": "overwrite an input",
         "in/b/a.png -o in/b": "--overwrite",
         "in -o new --align": "eye",
+        "in -o new --preset arcface": "mouth",
+        "in -o new --preset arcface --margin 0.5": "margin",
         "in -o new --size big": "96x112",
         "in -o new --size 0": "whole numbers",
     }

@@ -22,6 +22,7 @@ def crop(
     margin: float = 0.2,
     size: str | None = None,
     align: Annotated[bool, Parameter(show_default=False)] = False,
+    preset: Literal["arcface"] | None = None,
     format: Annotated[Literal["jpg", "png", "webp"], Parameter(alias="-f")] = "jpg",
     overwrite: Overwrite = False,
     search: Search = Search(),
@@ -31,7 +32,7 @@ def crop(
 
     ```
     gradet crop photos --output faces
-    gradet crop photos --output faces --size 112 --align
+    gradet crop photos --output faces --preset arcface
     gradet crop badge.jpg --output badges --size 350x450 --margin 0.5
     ```
 
@@ -47,6 +48,8 @@ def crop(
         The side of every crop in pixels, or WIDTHxHEIGHT. Default: as found.
     align
         Turn each crop so that the eyes are level.
+    preset
+        `arcface` puts the eyes and mouth where ArcFace-style recognisers expect them, in 112 pixels.
     format
         The crops' file format.
     """
@@ -54,7 +57,7 @@ def crop(
     if size is not None and not match:
         raise GradetError(f"--size is a number of pixels, or a width and height such as 96x112, not {size!r}")
     sides = (int(match[1]), int(match[2] or match[1])) if match else None
-    detector, options = gradet.load(model), search.given() | batch.given()
+    detector, options = gradet.load(model), search.given() | batch.given() | {"preset": preset}
     results = gradet.crop_files(
         detector, inputs, output, margin=margin, size=sides, align=align, format=format, overwrite=overwrite, **options
     )

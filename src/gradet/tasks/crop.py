@@ -31,9 +31,13 @@ if TYPE_CHECKING:
 
 Size = int | tuple[int, int] | None
 Format = Literal["jpg", "png", "webp"]
+Preset = Literal["arcface"]
 Pages = list[tuple[int | None, list[str]]]  # each page's number, and the names of its crops
 
 MARGIN = 0.2
+# ArcFace's two eyes and two corners of the mouth, as x + iy from the middle of its 112 pixels, which lies at 55.5.
+_ARCFACE_SIDE = 112
+_ARCFACE = np.array([38.2946 + 51.6963j, 73.5318 + 51.5014j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]) - (55.5 + 55.5j)
 _MAX_SIDE = 8192
 _CROP_NAME = re.compile(rf"(.*)-\d+\.({'|'.join(get_args(Format))})", re.DOTALL)
 
@@ -58,6 +62,7 @@ def crop_image(
     margin: float = MARGIN,
     size: Size = None,
     align: bool = False,
+    preset: Preset | None = None,
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
@@ -74,8 +79,10 @@ def crop_image(
         size: the side, or the width and height, of every crop. The box grows to that shape, and is never stretched.
             By default a crop keeps its pixels, and an upright one ends at the picture's edge.
         align: whether to turn each crop so that the eyes are level.
+        preset: "arcface" fits the eyes and mouth to where ArcFace-style recognisers expect them, in 112 pixels unless
+            a `size` is given. It takes the place of `margin` and `align`.
     """
-    framing, pixels = _Framing.of(detector, margin, size, align), read_image(image)
+    framing, pixels = _Framing.of(detector, margin, size, align, preset), read_image(image)
     found = detector.detect(pixels, **search_options(min_size, max_size, threshold, effort, rotation, threads))
     picture = Image.fromarray(pixels) if len(found) else None
     return [framing.cut(picture, each) for each in found if picture]
@@ -89,6 +96,7 @@ def crop_files(
     margin: float = MARGIN,
     size: Size = None,
     align: bool = False,
+    preset: Preset | None = None,
     format: Format = "jpg",
     min_size: float | None = None,
     max_size: float | None = None,
@@ -119,10 +127,11 @@ def crop_files(
     """
     inputs, run = Inputs(sources, outputs=[output]), Run(executor, workers, resume, progress, on_error)
     options = search_options(min_size, max_size, threshold, effort, rotation, threads)
-    _Framing.of(detector, margin, size, align)
+    _Framing.of(detector, margin, size, align, preset)
     if format not in get_args(Format):
         raise GradetError(f"the format is one of {', '.join(get_args(Format))}, not {format!r}")
     options = batch_options(detector, inputs, options) | {"margin": margin, "size": size, "align": align}
+    options |= {"preset": preset} if preset else {}
     inputs.protect(Path(output, f"{inputs.stem(item)}-1.{format}") for item in inputs if not item.fault)
     settings = ["crop", fingerprint(detector), options | {"threads": None}, format]
     with output_folder(output, settings, overwrite) as outputs:
@@ -177,20 +186,33 @@ class _Framing:
     margin: float
     size: tuple[int, int] | None
     eyes: list[int]
+    mouth: list[int]  # only with a preset
 
     @classmethod
-    def of(cls, detector: "Detector", margin: float, size: Size, align: bool) -> "_Framing":
+    def of(cls, detector: "Detector", margin: float, size: Size, align: bool, preset: Preset | None) -> "_Framing":
         if not 0 <= margin <= 10:
             raise GradetError(f"margin is a share of the box, from 0 to 10, not {margin!r}")
+        if preset not in (None, *get_args(Preset)):
+            raise GradetError(f"the preset is one of {', '.join(get_args(Preset))}, not {preset!r}")
+        if preset and margin != MARGIN:
+            raise GradetError(f"the {preset} preset sets the margin itself; leave one of them out")
+        size = _ARCFACE_SIDE if preset and size is None else size
         sides = None if size is None else np.resize(size, 2)
         if sides is not None and not (sides.dtype.kind == "i" and 1 <= sides.min() <= sides.max() <= _MAX_SIDE):
             raise GradetError(f"size is one or two whole numbers of pixels, from 1 to {_MAX_SIDE}, not {size!r}")
-        eyes = [index for index, name in enumerate(detector.keypoint_names) if "eye" in name.lower()] * align
+        names = list(enumerate(name.lower() for name in detector.keypoint_names))
+        eyes = [index for index, name in names if "eye" in name and (align or preset)]
+        mouth = [index for index, name in names if "mouth" in name and preset]
+        if preset and not (len(eyes) == 2 and mouth):
+            raise GradetError(f'the {preset} preset needs a model with two "eye" keypoints and a "mouth", as face has')
         if align and len(eyes) != 2:
             raise GradetError('aligning needs a model with two keypoints that have "eye" in their names; leave it out')
-        return cls(margin, None if sides is None else (int(sides[0]), int(sides[1])), eyes)
+        return cls(margin, None if sides is None else (int(sides[0]), int(sides[1])), eyes, mouth)
 
     def cut(self, picture: Image.Image, found: Detection) -> Image.Image:
+        if self.mouth and self.size:
+            centre, step, angle = _fit_arcface(found.keypoints[self.eyes], found.keypoints[self.mouth].mean(0))
+            return _resampled(picture, centre, np.array(self.size), step * _ARCFACE_SIDE / self.size[1], angle)
         centre, sides = (found.xyxy[:2] + found.xyxy[2:]) / 2, found.xywh[2:].clip(1) * (1 + 2 * self.margin)
         angle = found.angle
         if self.eyes:
@@ -200,14 +222,30 @@ class _Framing:
             edges = np.hstack([np.floor(centre - sides / 2).clip(0), np.ceil(centre + sides / 2).clip(0, picture.size)])
             return picture.crop(tuple(edges.astype(int).tolist()))
         size = np.array(self.size or np.ceil(sides), int)
-        step = float((sides / size).max())
-        # A transform does not smooth what it shrinks, so it only turns, and `resize` does the rest.
-        whole = np.ceil(size * max(step, 1)).astype(int)
-        cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-        turn = np.array([[cos, sin], [-sin, cos]]) * (size * step / whole)
-        matrix = np.column_stack([turn, centre - turn @ whole / 2]).ravel().tolist()
-        turned = picture.transform(tuple(whole.tolist()), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
-        return turned.resize(tuple(size.tolist()), Image.Resampling.LANCZOS)
+        return _resampled(picture, centre, size, float((sides / size).max()), angle)
+
+
+def _fit_arcface(eyes: np.ndarray, mouth: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The centre, step and angle of the crop that has these points nearest to ArcFace's, by least squares."""
+    first, second, lips = np.vstack([eyes, mouth]) @ [1, 1j]
+    if ((second - first).conjugate() * (lips - first)).imag < 0:  # whichever eye comes first, nothing is mirrored
+        first, second = second, first
+    # In complex numbers, a turn and a scaling are one factor. The mouth stands for both of its corners.
+    points, wanted = np.array([first, second, lips, lips]), np.r_[_ARCFACE[:2], [_ARCFACE[2:].mean()] * 2]
+    factor = np.vdot(points - points.mean(), wanted) / max(4 * points.var(), 1e-9) or 1
+    centre = points.mean() - wanted.mean() / factor
+    return np.array([centre.real, centre.imag]), 1 / abs(factor), math.degrees(np.angle(factor))
+
+
+def _resampled(picture: Image.Image, centre: np.ndarray, size: np.ndarray, step: float, angle: float) -> Image.Image:
+    """A crop whose pixels lie `step` apart in the picture."""
+    # A transform does not smooth what it shrinks, so it only turns, and `resize` does the rest.
+    whole = np.ceil(size * max(step, 1)).astype(int)
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    turn = np.array([[cos, sin], [-sin, cos]]) * (size * step / whole)
+    matrix = np.column_stack([turn, centre - turn @ whole / 2]).ravel().tolist()
+    turned = picture.transform(tuple(whole.tolist()), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
+    return turned.resize(tuple(size.tolist()), Image.Resampling.LANCZOS)
 
 
 @dataclass(frozen=True)
