@@ -198,3 +198,21 @@ def test_deep_colour_keeps_its_brightness(bits, faces, frames, tmp_path):
     copy = read_image(tmp_path / "b.ppm")
     assert hidden(copy)
     assert copy[:, 130:] == pytest.approx(frames[0][:, 130:].astype(int), abs=2)
+
+
+def test_a_face_that_the_detector_loses_is_followed_by_its_looks_for_a_while(faces, astronaut, tmp_path):
+    """The face fades into stripes, which go on, and then turn back."""
+    head = np.asarray(clips.head(astronaut))
+    stripes = np.broadcast_to(
+        np.add(*np.sin(np.indices(head.shape[:2]) / [[[5]], [[7]]]))[..., None] * 45 + 150, head.shape
+    )
+    lefts, frames = [60 - abs(60 - 4 * n) if n < 30 else 0 for n in range(42)], []
+    for number, left in enumerate(lefts):
+        frames.append(frame := np.full((*clips.SIZE[::-1], 3), 90, np.uint8))
+        frame[:100, left : left + 85] = head + (stripes - head) * min(number / 8, 1)
+    source = clips.write(tmp_path / "a.mp4", frames, times=[80 * n for n in range(42)])
+    assert not len(gradet.find_covers(faces, frames[12], threshold=0.9).detections)
+    gradet.blur_file(faces, source, tmp_path / "b.mp4", style="fill", threshold=0.9)
+    shown = clips.shown(tmp_path / "b.mp4")[1]
+    covered = [pixels[35:72, left + 26 : left + 58].max() < 20 for pixels, left in zip(shown, lefts, strict=True)]
+    assert all(covered[:28]) and not covered[-1]

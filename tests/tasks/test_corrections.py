@@ -137,3 +137,14 @@ def test_in_a_video_a_kept_box_keeps_its_whole_track(frame, faces, pair):
     with pytest.raises(gradet.GradetError, match="from 0 to 5"):
         gradet.blur_file(faces, "a.mp4", "c.mp4", boxes=labels("late.csv", ("a.mp4", 6, CORNER)))
     assert not Path("c.mp4").exists()
+
+
+def test_keeping_ends_at_a_cut(faces, frames, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    elsewhere = frames[0].copy()
+    elsewhere[:, 85:] = elsewhere[100:] = 255
+    clips.write(Path("a.mp4"), [frames[0]] * 3 + [elsewhere] * 3)
+    gradet.blur_file(faces, "a.mp4", "b.mp4", style="fill", keep=labels("keep.csv", ("a.mp4", 0, LEFT)))
+    assert [black(pixels, (26, 35, 58, 72)) > 0.5 for pixels in clips.shown(Path("b.mp4"))[1]] == [False] * 3 + [
+        True
+    ] * 3

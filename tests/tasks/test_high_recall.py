@@ -40,8 +40,8 @@ def test_size_never_counts_against_an_object_and_the_budget_never_against_a_sure
     for seed in range(30):
         found = scattered(seed)
         before = search.evidence(found, (600, 600))
-        assert ((before == Evidence.SURE) == (found.scores >= faces.threshold)).all()
-        assert set(before) == set(Evidence) and (np.diff(before) <= 0).all()
+        assert ((before >= Evidence.SURE) == (found.scores >= faces.threshold)).all()
+        assert {Evidence.FAINT, Evidence.DOUBTFUL} < set(before) and (np.diff(before) <= 0).all()
         found.xyxy[row := np.flatnonzero(before)[-1], 2:] += 500
         assert search.evidence(found, (600, 600))[row] == before[row]
 

@@ -56,3 +56,35 @@ def test_a_crowd_keeps_its_tracks_without_comparing_all_pairs():
     tracemalloc.stop()
     assert last.detections.xyxy[:, 0].tolist() == [50 * n + 3 for n in range(count)]
     assert peak < 4 * count**2
+
+
+def weighed(grades, rate=25, left=lambda n: 0):
+    """The frames that show an object whose evidence in each frame is a digit, or a dot where it is missed."""
+    frames = (seen(n / rate, *[left(n)][: grade != "."]) for n, grade in enumerate(grades))
+    evidence = iter(grades.replace(".", "0"))
+    results = track(frames, 1, 0.1, lambda found, size: np.full(len(found), int(next(evidence))))
+    return "".join("x" if len(result.tracks) else "." for result in results)
+
+
+@pytest.mark.parametrize(
+    ("grades", "shown"),
+    [
+        (".....1.....", "..........."),  # a flicker
+        ("00000000000", "..........."),
+        ("...1.11....", "...xxxx...."),
+        ("..0002000..", ".....x....."),  # what detect reports, and no more
+        ("...2222....", ".xxxxxxxx.."),
+        ("..2002002000000", "..x..x..x......"),
+        ("...000300000000000...", ".xxxxxxxxxxxxxxxxxxx."),
+    ],
+)
+def test_time_is_evidence(grades, shown):
+    assert weighed(grades) == shown
+
+
+def test_frames_far_apart_do_not_speak_against_each_other():
+    assert weighed(".1.0.", rate=1) == ".x..." and weighed("1") == "x"
+
+
+def test_a_faint_look_alike_nearby_does_not_carry_a_track_on():
+    assert weighed("3330000000", left=lambda n: 30 * (n > 2)) == "xxxxx....."

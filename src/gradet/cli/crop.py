@@ -57,7 +57,8 @@ def crop(
     if size is not None and not match:
         raise GradetError(f"--size is a number of pixels, or a width and height such as 96x112, not {size!r}")
     sides = (int(match[1]), int(match[2] or match[1])) if match else None
-    detector, options = gradet.load(model), search.given() | batch.given() | {"preset": preset}
+    detector, options = gradet.load(model), search.given() | batch.given()
+    options["preset"] = preset
     results = gradet.crop_files(
         detector, inputs, output, margin=margin, size=sides, align=align, format=format, overwrite=overwrite, **options
     )

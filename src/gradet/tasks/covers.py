@@ -1,5 +1,6 @@
 """From detections and a user's corrections to covered pixels, page by page or frame by frame."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from gradet.boxes import overlap, xyxy_to_corners
 from gradet.detections import Detections
@@ -22,11 +24,12 @@ from gradet.tasks.corrections import NO_FRAME, Regions
 from gradet.tasks.high_recall import HighRecallSearch
 from gradet.tasks.options import fingerprint
 from gradet.tasks.video import check_video_extra, search_frames
+from gradet.video.following import Follower
 from gradet.video.tracking import Evidence, FrameResult, track
 
 Detectors = Detector | Sequence[Detector]
 Counts = tuple[int, int, int, int]  # found, doubtful, added and kept
-Frames = Iterable[tuple[float, tuple[int, int], Detections]]
+Frames = Iterable[tuple[float, tuple[int, int], tuple[Detections, Image.Image]]]
 
 _MAX_GAP, _HOLD = 1.0, 0.5  # seconds
 _DRIFT = 0.6  # more margin for each second since an object was seen
@@ -133,7 +136,7 @@ class Blur:
         if len(pages) > 1 and any(page.milliseconds for page in pages):
             times = np.cumsum([0] + [page.milliseconds / 1000 or 10 * _MAX_GAP for page in pages[:-1]]).tolist()
             sizes = [(page.values.shape[1], page.values.shape[0]) for page in pages]
-            found = [self.search(*page.views(), threads=threads) for page in pages]
+            found = (self._searched(*page.views(), threads=threads) for page in pages)
             plans = list(self._tracked(zip(times, sizes, found, strict=True), added, kept, tally, name))
         else:
             if len(pages) == 1:  # a still may bear the number of the frame that it was taken from
@@ -160,7 +163,7 @@ class Blur:
         with (
             open_video(source, name, threads) as ahead,
             open_video(source, name, threads) as video,
-            closing(search_frames(ahead, lambda pixels: self.search(read_image(pixels)), progress)) as frames,
+            closing(search_frames(ahead, lambda pixels: self._searched(read_image(pixels)), progress)) as frames,
             closing(rewrite(video, target)) as canvases,
         ):
             for plan, canvas in zip(self._tracked(frames, added, kept, tally, name), canvases, strict=True):
@@ -168,12 +171,24 @@ class Blur:
                     self._apply(plan, plane, black)
         return tally.counts(added)
 
+    def _searched(self, *views: np.ndarray, threads: int | None = 1) -> tuple[Detections, Image.Image]:
+        """A frame's candidates, and the picture to follow them in."""
+        return self.search(*views, threads=threads), Image.fromarray(views[0]).convert("L")
+
     def _tracked(self, frames: Frames, added: Regions, kept: Regions, tally: "_Tally", name: str) -> Iterator[_Plan]:
-        results: Iterable[FrameResult] = track(frames, _MAX_GAP, _HOLD, self.search.evidence)
-        spared: list[int] = []
+        follower = Follower()
+
+        def shown() -> Iterator[tuple[float, tuple[int, int], Detections]]:
+            for time, size, (found, grey) in frames:
+                follower.show(grey)
+                yield time, size, found
+
+        results: Iterable[FrameResult] = track(shown(), _MAX_GAP, _HOLD, self.search.evidence, follower.follow)
+        spared: dict[int, list[int]] = {}  # by shot, since across a cut a track may pass to someone else
         if len(kept.xyxy):  # a box late in the video keeps the start of its track too
             results = list(results)
-            spared = self._kept_tracks(results, kept)
+            for number, own_tracks in self._kept_tracks(results, kept):
+                spared.setdefault(bisect(follower.cuts, number), []).extend(own_tracks)
         best: dict[int, float] = {}
         number = -1
         for number, _, width, height, found, tracks, unseen in results:
@@ -181,7 +196,7 @@ class Blur:
                 best[each] = max(odds, best.get(each, 0))
             regions = kept.on(number, unnumbered=False)
             covers = self.covers(found, regions, np.array([best[each] for each in tracks.tolist()]), unseen)
-            own = np.isin(tracks, spared)
+            own = np.isin(tracks, spared.get(bisect(follower.cuts, number), []))
             regions = np.vstack([regions, found.bounds[own & (unseen == 0)]])
             # What is doubtful on a kept object is a part of it. What is sure may be someone who passes behind.
             covers = covers._replace(kept=covers.kept | own | (covers.doubtful & _within(found, regions).any(1)))
@@ -189,18 +204,16 @@ class Blur:
             yield _Plan(covers, added.on(number, unnumbered=True), regions, (width, height))
         _check_frames(added, kept, range(number + 1), name)
 
-    def _kept_tracks(self, results: list[FrameResult], kept: Regions) -> list[int]:
-        """A box with no frame means the first sure object that is seen in it."""
-        tracks: list[int] = []
+    def _kept_tracks(self, results: list[FrameResult], kept: Regions) -> Iterator[tuple[int, list[int]]]:
+        """Each box's frame, and the tracks in it there. By default, the first frame with a sure object in it."""
         for box, number in zip(*kept, strict=True):
             for result in results if number == NO_FRAME else results[number : number + 1]:
                 inside = _within(result.detections, box[None])[:, 0]
                 if number == NO_FRAME:
                     inside &= ~result.filled & (self.search.odds(result.detections) >= 1)
-                tracks += result.tracks[inside].tolist()
                 if inside.any():
+                    yield result.frame, result.tracks[inside].tolist()
                     break
-        return tracks
 
     def _apply(self, plan: _Plan, values: np.ndarray, black: ArrayLike) -> None:
         """Cover a picture, or one of its planes, which may have fewer samples."""

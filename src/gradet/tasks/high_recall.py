@@ -13,6 +13,7 @@ from gradet.engine.suppression import ONE_OBJECT
 from gradet.model.effort import stricter
 from gradet.video.tracking import Evidence
 
+_CERTAIN = 12.0  # times the odds of the model's threshold
 _FAINT = 4.0  # by how many times a faint sighting's odds may fall short of a doubtful one's
 _CORE = 0.7  # of a box's sides: a detection whose core lies in another's box is a repeat of it
 
@@ -35,7 +36,7 @@ class Caution:
     """
 
     harm: float = 12.0
-    budget: float = 0.08
+    budget: float = 0.03
     rarity: float = 24.0
     min_size: float = 14.0
     sieve_slack: float = 0.5
@@ -86,15 +87,16 @@ class HighRecallSearch:
 
     def evidence(self, found: Detections, size: tuple[int, int]) -> np.ndarray:
         """(N,) the `Evidence` of a picture's candidates. All but the faint ones are to be covered."""
-        if self.threshold is not None:
-            return np.full(len(found), Evidence.SURE)
         odds = self.odds(found)
+        if self.threshold is not None:
+            return np.where(odds >= _CERTAIN, Evidence.CERTAIN, Evidence.SURE)
         order = np.argsort(-odds, kind="stable")
         costs = (areas(found.xyxy) * (odds < 1) / (1 + odds) / np.prod(size))[order]
         spent = np.empty(len(found))
         spent[order] = costs.cumsum() - costs  # without its own, so that its size never counts against an object
         worth = (odds * self.caution.harm >= 1) & (spent < self.caution.budget)
-        return np.select([odds >= 1, worth], [Evidence.SURE, Evidence.DOUBTFUL], Evidence.FAINT)
+        grades = {Evidence.CERTAIN: odds >= _CERTAIN, Evidence.SURE: odds >= 1, Evidence.DOUBTFUL: worth}
+        return np.select(list(grades.values()), list(grades), Evidence.FAINT)
 
     def _searches(self, usual: Detector, lenient: Detector, view: np.ndarray, threads: int | None) -> list[Detections]:
         def search(detector: Detector, **changes: Any) -> Detections:

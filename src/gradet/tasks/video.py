@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from gradet.video.tracking import FrameResult, track
 if TYPE_CHECKING:
     from gradet.detector import Detector, Effort
     from gradet.video.reading import Video
+
+Found = TypeVar("Found")
 
 MAX_GAP = 0.5  # seconds
 
@@ -99,8 +101,8 @@ def track_video(
 
 
 def search_frames(
-    video: "Video", find: Callable[[np.ndarray], Detections], progress: bool
-) -> Generator[tuple[float, tuple[int, int], Detections], None, None]:
+    video: "Video", find: Callable[[np.ndarray], Found], progress: bool
+) -> Generator[tuple[float, tuple[int, int], Found], None, None]:
     """Each frame's time, size and detections, in order. Frames are searched on threads while the next are decoded."""
 
     def searched() -> Iterator[tuple[float, tuple[int, int], Future]]:

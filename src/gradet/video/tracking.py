@@ -16,16 +16,20 @@ _REACH = 1.0  # how far an object may be from where it is expected, in its own s
 _WANDER = 1.5  # and how much further for each second since it was seen
 _GROWTH = 1.8  # the most that its size may change between sightings
 _WEAK_REACH = 0.5  # how far a sighting that is not sure may be
-_MOMENT = 0.1  # seconds: an object that is there does not show in one frame alone of those in this time
+_MOMENT = 0.2  # seconds for which an object that is not established may go unseen
+_PERSISTENT = 3  # doubtful sightings in such a moment that are more than a flicker
+_ESTABLISHED = 4  # by how many an object's sure sightings must outnumber the others, over some stretch
+_FOLLOWED = 2.0  # seconds for which an object is followed by its looks alone
 _RUN_UP = 0.25  # seconds over which a track's first speed is taken
 
 
 class Evidence(IntEnum):
     """What one sighting is worth."""
 
-    FAINT = 0  # it only carries on a track that is sure at another time
-    DOUBTFUL = 1  # it also counts by itself, unless the frames around it show nothing there
-    SURE = 2
+    FAINT = 0  # it only carries on an established track
+    DOUBTFUL = 1  # it counts if it persists
+    SURE = 2  # it counts in its own frame, and a few establish a track
+    CERTAIN = 3  # it establishes a track
 
 
 class FrameResult(NamedTuple):
@@ -67,10 +71,12 @@ class _Track:
     number: int
     first: _Sighting
     last: _Sighting
-    sure: bool = False
-    doubts: int = 0  # its doubtful sightings
+    detected: float  # when the detector last saw it
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
     led_in: bool = False
+    established: bool = False
+    lead: int = 0  # of its recent sure sightings over the others
+    clear: deque[float] = field(default_factory=lambda: deque(maxlen=_PERSISTENT))  # when it was more than faint
 
 
 class _Row(NamedTuple):
@@ -86,6 +92,7 @@ class _Pending(NamedTuple):
     size: tuple[int, int]
     empty: Detections
     rows: list[_Row]
+    persisting: set[int]  # the tracks that are more than faint in enough frames around this one
 
 
 def track(
@@ -93,6 +100,7 @@ def track(
     max_gap: float,
     hold: float = 0.0,
     weigh: Callable[[Detections, tuple[int, int]], np.ndarray] | None = None,
+    follow: Callable[[Detection], Detection | None] | None = None,
 ) -> Iterator[FrameResult]:
     """Follow objects through frames, given as (time, (width, height), detections) with rising times.
 
@@ -100,38 +108,43 @@ def track(
     track also reaches that many seconds past either end, both standing still and moving on. Results come late by about
     the sum of the two, and only so many frames' detections are held.
 
-    `weigh` gives the `Evidence` of a frame's detections, which are otherwise all sure. A track that is never sure is
-    not held, and only its briefest gaps are filled.
+    `weigh` gives the `Evidence` of a frame's detections, which are otherwise all certain. Only an established track is
+    held, or filled for more than a moment. Where one has no detection, `follow` may move its last box into this frame.
     """
     pending: deque[_Pending] = deque()
     tracks: list[_Track] = []
-    numbers, patience, step = itertools.count(1), max(max_gap, hold), np.inf
+    numbers, patience = itertools.count(1), max(max_gap, hold)
     for number, (time, size, detections) in enumerate(frames):
-        step = time - pending[-1].time if pending else step
-        pending.append(_Pending(number, time, size, detections[:0], []))
-        evidence = weigh(detections, size) if weigh else np.full(len(detections), Evidence.SURE)
+        before = pending[-1].time if pending else -np.inf
+        # Where there are few frames in a moment, they cannot speak against each other.
+        needed = int(np.clip(_MOMENT / max(time - before, 1e-9), 1, min(_PERSISTENT, number + 1)))
+        pending.append(_Pending(number, time, size, detections[:0], [], set()))
+        evidence = weigh(detections, size) if weigh else np.full(len(detections), Evidence.CERTAIN)
         owners = _match(tracks, detections, evidence, time)
         for row, found in enumerate(detections):
             now = _Sighting(time, found, evidence[row])
             if owner := owners.get(row):
                 _advance(owner, now, pending)
             else:
-                tracks.append(owner := _Track(next(numbers), now, now))
-            owner.sure |= now.evidence == Evidence.SURE
-            owner.doubts += int(now.evidence == Evidence.DOUBTFUL)
-            pending[-1].rows.append(_Row(owner, 0.0, found, now.evidence))
+                tracks.append(owner := _Track(next(numbers), now, now, time))
+            _credit(owner, now, pending, needed)
+        for each in tracks:
+            lost = each.established and each.last.time == before < time <= each.detected + _FOLLOWED
+            if follow and lost and (moved := follow(each.last.found)):
+                _advance(each, _Sighting(time, moved, Evidence.FAINT), pending)
+                pending[-1].rows.append(_Row(each, 0.0, moved))
         for each in tracks if hold else ():
             _hold(each, pending, hold, ended=time - each.last.time > patience)
-        tracks = [each for each in tracks if time - each.last.time <= (patience if each.sure else 2 * _MOMENT)]
+        tracks = [each for each in tracks if time - each.last.time <= (patience if each.established else _MOMENT)]
         while time - pending[0].time > patience + (hold and hold + _RUN_UP):
-            yield _result(pending.popleft(), step)
+            yield _result(pending.popleft())
     for each in tracks if hold else ():
         _hold(each, pending, hold, ended=True)
-    yield from (_result(frame, step) for frame in pending)
+    yield from map(_result, pending)
 
 
 def _match(tracks: list[_Track], found: Detections, evidence: np.ndarray, time: float) -> dict[int, _Track]:
-    """The track for each row that has one. Sure tracks choose first, and the likeliest pairs are joined first."""
+    """The track for each row that has one. Established tracks choose first, and of the rest the likeliest pairs."""
     if not tracks or not len(found):
         return {}
     before = np.array([each.last.found.xyxy for each in tracks])
@@ -145,11 +158,11 @@ def _match(tracks: list[_Track], found: Detections, evidence: np.ndarray, time: 
     moving, still = (np.linalg.norm(new_centres[rows] - places[near], axis=1) for places in (expected, centres))
     growth = np.abs(np.log(new_sizes[rows] / sizes[near]))
     # Look-alikes are everywhere, and must not lead a track away from its object.
-    sure, weak = np.array([each.sure for each in tracks])[near], evidence[rows] < Evidence.SURE
+    established, weak = np.array([each.established for each in tracks])[near], evidence[rows] < Evidence.SURE
     limits = np.where(weak, sizes[near] * _WEAK_REACH, reach[near])
     possible = (np.minimum(moving, still) < limits) & (growth < np.log(_GROWTH))
     possible &= np.array([each.last.found.label for each in tracks])[near] == found.labels[rows]
-    order = np.lexsort([rows, near, moving / sizes[near] + growth + waits[near], weak, ~sure])
+    order = np.lexsort([rows, near, moving / sizes[near] + growth + waits[near], weak, ~established])
     owners, taken = {}, set()
     for index, row in np.column_stack([near, rows])[order[possible[order]]].tolist():
         if index not in taken and row not in owners:
@@ -164,11 +177,23 @@ def _advance(track: _Track, now: _Sighting, pending: deque[_Pending]) -> None:
         if frame.time < now.time:
             found = _between(last.found, now.found, (frame.time - last.time) / seconds)
             unseen = min(frame.time - last.time, now.time - frame.time)
-            frame.rows.append(_Row(track, unseen, found, min(last.evidence, now.evidence)))
+            frame.rows.append(_Row(track, unseen, found))
     velocity = (now.centre - last.centre) / seconds
     # Boxes jitter, so the speed is averaged over about a tenth of a second.
     track.velocity += (velocity - track.velocity) * (1 if last is track.first else seconds / (seconds + 0.1))
     track.last = now
+
+
+def _credit(track: _Track, now: _Sighting, pending: deque[_Pending], needed: int) -> None:
+    """Add a detection to the newest frame, and to the case for its track, which persists from `needed` sightings."""
+    pending[-1].rows.append(_Row(track, 0.0, now.found, now.evidence))
+    track.detected, track.lead = now.time, max(track.lead + (1 if now.evidence >= Evidence.SURE else -1), 0)
+    track.established |= now.evidence == Evidence.CERTAIN or track.lead >= _ESTABLISHED
+    if now.evidence > Evidence.FAINT:
+        track.clear.append(now.time)
+        if len(track.clear) >= needed and now.time - (since := track.clear[-needed]) <= _MOMENT:
+            for frame in itertools.takewhile(lambda frame: frame.time >= since, reversed(pending)):
+                frame.persisting.add(track.number)
 
 
 def _between(a: Detection, b: Detection, share: float) -> Detection:
@@ -183,8 +208,8 @@ def _between(a: Detection, b: Detection, share: float) -> Detection:
 
 
 def _hold(track: _Track, pending: deque[_Pending], hold: float, ended: bool) -> None:
-    """Extend a sure track backwards once its speed is known, and forwards once it has ended."""
-    if not track.sure:
+    """Extend an established track backwards once its speed is known, and forwards once it has ended."""
+    if not track.established:
         return
     ends = [(track.last, 1)] if ended else []
     if not track.led_in and (ended or pending[-1].time - track.first.time >= _RUN_UP):
@@ -198,12 +223,11 @@ def _hold(track: _Track, pending: deque[_Pending], hold: float, ended: bool) -> 
                 frame.rows.extend(_Row(track, unseen, each) for each in (found, moved)[: 1 + bool(shift.any())])
 
 
-def _result(frame: _Pending, step: float) -> FrameResult:
-    """`step` is the time between frames. Where it is long, they cannot speak against each other."""
+def _result(frame: _Pending) -> FrameResult:
     rows = [
         row
         for row in sorted(frame.rows, key=lambda row: row.track.number)
-        if row.track.sure or (row.evidence > Evidence.FAINT and (row.track.doubts > 1 or step > _MOMENT))
+        if row.track.established or row.evidence >= Evidence.SURE or row.track.number in frame.persisting
     ]
     found = Detections(*zip(*(row.found for row in rows), strict=True)) if rows else frame.empty
     tracks, unseen = np.array([row.track.number for row in rows], int), np.array([row.unseen for row in rows], float)
