@@ -103,6 +103,33 @@ def test_two_classes_from_labelled_pictures_saved_and_loaded(method, tmp_path):
         assert own.mean() > 0.85 > other.mean()
 
 
+@pytest.mark.parametrize(
+    ("method", "verify", "name", "nets"),
+    [("boosted", False, "boosted", 0), ("graded", True, "verified graded", 3), ("ratio", True, "verified ratio", 3)],
+)
+def test_any_sieve_with_or_without_the_nets(method, verify, name, nets, tmp_path):
+    rng = np.random.default_rng(0)
+    labels = labelled(tmp_path, [(*scene(rng), ()) for _ in range(8)])
+    gradet.train(labels, method, verify=verify, effort="fast").save(tmp_path / "signs.gradet")
+    detector = gradet.load(tmp_path / "signs.gradet")
+    assert (detector.model.method, len(detector.model.verifiers)) == (name, nets)
+    hits, alarms = outcomes(detector, ["cross", "ring"], rng)
+    assert hits >= 9 and alarms <= 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "verified", "verify": False}, "always has nets"),
+        ({"method": "ratio", "rotation": 90}, "when you detect"),
+        ({"verify": "yes"}, "verify must be"),
+    ],
+)
+def test_choices_that_cannot_be_met_are_refused(options, message):
+    with pytest.raises(gradet.GradetError, match=message):
+        gradet.train("unread.json", **options)
+
+
 @METHODS
 def test_a_folder_of_crops_is_enough(method, tmp_path):
     (tmp_path / "ring").mkdir()

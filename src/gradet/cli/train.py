@@ -16,7 +16,8 @@ def train(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
-    method: Literal["verified", "graded", "ratio"] = "verified",
+    method: Literal["boosted", "graded", "ratio", "verified"] = "boosted",
+    verify: bool | None = None,
     backgrounds: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     validation: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None,
     effort: Literal["best", "fast"] = "best",
@@ -40,7 +41,9 @@ def train(
     output
         The model file to write.
     method
-        `graded` and `ratio` are the methods of Fleuret and Geman, and of Sinha.
+        The sieve. `graded` is Fleuret and Geman's, and `ratio` is Sinha's. `verified` is `boosted` with the nets.
+    verify
+        Whether nets check what the sieve passes. By default, they check only `boosted`.
     backgrounds
         Pictures, folders or globs that hold none of the objects.
     validation
@@ -57,9 +60,19 @@ def train(
     from gradet.tasks.batch.outputs import staged_file
 
     sources = [*labels, *(backgrounds or ()), *(validation or ())]
-    with staged_file(output, ["train", method, seed, effort, mirror, rotation], overwrite, named=sources) as staged:
+    with staged_file(
+        output, ["train", method, seed, effort, mirror, rotation, verify], overwrite, named=sources
+    ) as staged:
         detector = gradet.train(
-            labels, method, backgrounds, validation, seed, effort=effort, mirror=mirror, rotation=rotation
+            labels,
+            method,
+            backgrounds,
+            validation,
+            seed,
+            effort=effort,
+            mirror=mirror,
+            rotation=rotation,
+            verify=verify,
         )
         detector.save(staged)
     print(detector.report)

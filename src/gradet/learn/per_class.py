@@ -1,4 +1,4 @@
-"""What the papers' learners share: a model made class by class, whose counts are turned into probabilities."""
+"""What sieves without nets share: a model made class by class, whose counts are turned into probabilities."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import Jitter, frames_of, near
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.plan import Plan
-from gradet.learn.verifier.cascade import _size_prior
+from gradet.learn.size_prior import size_prior
 from gradet.metrics import MIN_OVERLAP
 from gradet.model import Cell, Model, Plane
 
@@ -35,7 +35,7 @@ def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
     `learn` takes the examples of one class, and gives a model whose log-odds are roughly to scale.
     """
     planes: dict[Plane, int] = {}
-    examples, cells, thresholds = plan.examples, [], []
+    examples, cells, thresholds, sizes = plan.examples, [], [], []
     for label in np.unique(examples.labels).tolist():
         members = np.flatnonzero(examples.labels == label)
         # New surroundings would give even a blank crop an outline to learn.
@@ -47,14 +47,16 @@ def learn_each_class(plan: Plan, learn: Callable[[np.ndarray], Model]) -> Model:
         numbers = np.array([planes.setdefault(plane, len(planes)) for plane in model.planes])
         cells += [_joined(cell, label, numbers, calibration) for cell in model.cells]
         thresholds.append(_best_threshold(trial))
+        sizes.append(model.object_size)
     return replace(
         model,
         classes=examples.classes,
         planes=tuple(planes),
         cells=tuple(cells),
+        object_size=max(sizes),
         threshold=min(thresholds),
         min_size=plan.min_size,
-        size_prior=_size_prior(examples, 1.0),
+        size_prior=size_prior(examples),
     )
 
 

@@ -1,12 +1,12 @@
 """`gradet.train`: from labels to a calibrated detector."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,30 +18,21 @@ from gradet.images import find_images
 from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels, shared_pictures
 from gradet.learn.calibration import calibrated, try_out
 from gradet.learn.data.examples import Examples, gather
-from gradet.learn.graded import learn_graded
 from gradet.learn.holdout import PLENTY, held_out
+from gradet.learn.methods import Sieve, learn_model
 from gradet.learn.plan import Choices, Plan, make_plan
 from gradet.learn.progress import Progress
-from gradet.learn.ratio import learn_ratio
 from gradet.learn.report import report
 from gradet.learn.symmetry import twins_in_background
-from gradet.learn.verifier.cascade import learn_verified
 from gradet.model import Model
 
-Method = Literal["verified", "graded", "ratio"]
 _MAX_NAMED = 100  # skipped boxes; the report counts them all
 _EACH_PASS = 0.6  # of the usual training, first without the held-out pictures and then with them
-
-LEARNERS: dict[str, Callable[[Plan], Model]] = {
-    "verified": learn_verified,
-    "graded": learn_graded,
-    "ratio": learn_ratio,
-}
 
 
 def train(
     labels: LabelSource,
-    method: Method = "verified",
+    method: Sieve | Literal["verified"] = "boosted",
     backgrounds: StrPath | Iterable[StrPath] | None = None,
     validation: LabelSource | None = None,
     seed: int = 0,
@@ -49,12 +40,13 @@ def train(
     effort: Literal["best", "fast"] = "best",
     mirror: bool | None = None,
     rotation: float | None = None,
+    verify: bool | None = None,
 ) -> Detector:
     """Learn a detector. The same labels and seed give the same model.
 
     Args:
         labels: a label file in any supported format, a folder of them or of crops, or several of these.
-        method: "verified" is the most accurate. "graded" and "ratio" are the two papers' own learners.
+        method: the sieve. "graded" and "ratio" are the two papers' own. "verified" is "boosted" with the nets.
         backgrounds: pictures, folders or globs in which the objects do not appear.
         validation: labels to calibrate the scores on, and never to train on. Without them, some of `labels` serve
             where there are enough.
@@ -63,9 +55,18 @@ def train(
         mirror: whether an object's mirror image is an object too. By default, the examples decide for each class.
         rotation: how many degrees either way, up to 180, objects may be turned from the examples. The model then
             finds them in an upright search, in upright boxes. By default, the examples decide between 0 and 180.
+            Only the boosted sieve learns this.
+        verify: whether nets check what the sieve passes, which is far more accurate. By default they check the
+            boosted sieve, and the papers' sieves are alone.
     """
-    if method not in LEARNERS:
-        raise GradetError(f"method must be one of {', '.join(LEARNERS)}, not {method!r}")
+    if method not in (*get_args(Sieve), "verified"):
+        raise GradetError(f"method must be one of {', '.join(get_args(Sieve))}, not {method!r}")
+    if verify not in (None, True, False):
+        raise GradetError(f"verify must be True, False or None, not {verify!r}")
+    sieve: Sieve = "boosted" if method == "verified" else method
+    nets = sieve == "boosted" if verify is None else bool(verify)
+    if method == "verified" and not nets:
+        raise GradetError('the method "verified" always has nets; for its sieve alone, choose "boosted"')
     if not isinstance(seed, Integral) or seed < 0:
         raise GradetError(f"seed must be a whole number of at least 0, not {seed!r}")
     if effort not in ("best", "fast"):
@@ -74,11 +75,15 @@ def train(
         raise GradetError(f"mirror must be True, False or None, not {mirror!r}")
     if rotation is not None and not (isinstance(rotation, Real) and 0 <= rotation <= 180):
         raise GradetError(f"rotation must be a number of degrees from 0 to 180, not {rotation!r}")
+    if sieve != "boosted":
+        if rotation:
+            raise GradetError(f"the {sieve} sieve learns objects as they stand; give rotation when you detect instead")
+        rotation = 0
     dataset, shown = _read(labels, "train"), Progress(progress)
     checks = [] if validation is None else _validation_images(_read(validation, "val"), dataset)
 
     def learn(examples: Examples, share: float, earlier: Model | None = None) -> tuple[Plan, Model]:
-        learner = partial(learn_verified, earlier=earlier) if earlier and earlier.verifiers else LEARNERS[method]
+        learner = partial(learn_model, sieve=sieve, verify=nets, earlier=earlier)
         plan = make_plan(examples, np.random.default_rng([seed, 1]), shown, Choices(effort, mirror, rotation))
         plan = replace(plan, budget=plan.budget.shortened(share))
         model, mirrors = learner(plan), plan.symmetry.mirrors

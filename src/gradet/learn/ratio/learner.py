@@ -21,7 +21,7 @@ from gradet.learn.ratio.correlation import Measurements, add_significance, count
 from gradet.model import Model, RatioPlane
 from gradet.model.template import template_model
 
-OBJECT_SIZE = 20.0
+OBJECT_SIZE = 24.0
 TILT = 10.0  # degrees either way
 WINDOWS = 6000  # of objects, and of background
 STEADINESS = 0.4
@@ -63,7 +63,7 @@ def _learn_class(plan: Plan, members: np.ndarray) -> Model:
     surviving = invariants(objects, background, STEADINESS)[:CANDIDATES]
     if not len(surviving):
         raise LabelError(
-            f'the examples of {name} share no pattern of light and dark; check their boxes, or use method="verified"'
+            f"the examples of {name} share no pattern of light and dark; check their boxes, or use the default method"
         )
     relations, weights = [measure.relations[number] for number in surviving], np.zeros(len(surviving), int)
     objects, background = objects.take(surviving, 1), background.take(surviving, 1)

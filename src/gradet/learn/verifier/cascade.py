@@ -1,4 +1,4 @@
-"""The default learner: a sieve chosen against mined background, then ever larger nets on ever fewer survivors."""
+"""The nets above a sieve: ever larger ones on ever fewer survivors, each trained against mined background."""
 
 import math
 from dataclasses import replace
@@ -7,15 +7,14 @@ import numpy as np
 
 from gradet.engine.candidates import LOG_ODDS
 from gradet.engine.pyramid import Pyramid
-from gradet.engine.search import STRICT_SIZE, Engine, Scope
+from gradet.engine.search import Engine, Scope
 from gradet.learn.base import Weights, base_weights
-from gradet.learn.boosted.learner import learn_sieve
 from gradet.learn.budget import NetBudget
-from gradet.learn.data.examples import Examples
 from gradet.learn.data.mining import cost_of_all, mine
 from gradet.learn.data.poses import roundness
 from gradet.learn.nets.architectures import ARCHITECTURES, Architecture
 from gradet.learn.plan import Plan
+from gradet.learn.size_prior import size_prior
 from gradet.learn.verifier.training import learn_verifier
 from gradet.model import Model, Verifier
 
@@ -24,16 +23,13 @@ _TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the nex
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
 _SECOND_LOOK = -3.5  # and above which a candidate is worth looking at again
 _SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
-_SIZE_SPREAD = 0.5  # octaves around each example
-_ANY_SIZE = 0.05  # the odds of a size like no example's, against those of a usual one
-_PER_OCTAVE = 0.3
 _ANY_OBJECT = 0.5  # how much of the base's own verdict a class starts with
 _CALIBRATION = 1.5, -1.5  # training shows far more objects than scenes do, and harder ones
 
 
-def learn_verified(plan: Plan, earlier: Model | None = None) -> Model:
+def learn_verified(plan: Plan, sieve: Model, earlier: Model | None = None) -> Model:
     """The nets start from the base, or from those of an `earlier` model of the same classes."""
-    model = _with_angles(plan, learn_sieve(plan))
+    model = _with_angles(plan, sieve)
     for number, (architecture, budget) in enumerate(zip(ARCHITECTURES, plan.budget.nets, strict=True)):
         if earlier:
             start = [(layer.weights, layer.bias) for layer in earlier.verifiers[number].layers]
@@ -87,7 +83,7 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
 def _for_use(plan: Plan, model: Model) -> Model:
     """Set how much each net passes on, and how their verdicts are joined."""
     budget, (first, *later) = plan.budget, model.verifiers
-    prior = _size_prior(plan.examples, budget.prior)
+    prior = size_prior(plan.examples, budget.prior)
     model = replace(model, size_prior=prior, early_prior=any(prior))
     model = replace(model, verifiers=(replace(first, memory=budget.memory * _SIEVE_TRUST, sure=budget.sure),))
     for verifier, passed in zip(later, budget.nets, strict=False):
@@ -95,19 +91,6 @@ def _for_use(plan: Plan, model: Model) -> Model:
         verifier = replace(verifier, memory=budget.memory, threshold=_SECOND_LOOK, sure=budget.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
     return replace(model, second_look=True, calibration=_CALIBRATION)
-
-
-def _size_prior(examples: Examples, weight: float) -> tuple[float, ...]:
-    """Log-odds by octave: sizes far from every example's are rarer, and small windows far outnumber small objects."""
-    octaves = np.arange(7)
-    # A crop's size says nothing about the object's in a scene.
-    sizes = examples.sizes[np.isin(examples.sources, [background.source for background in examples.backgrounds])]
-    if not len(sizes):
-        return tuple((weight * (octaves.clip(0, 2) - 1.0)).tolist())
-    seen = np.log2(sizes / STRICT_SIZE).clip(0, octaves[-1])
-    density = np.exp(-0.5 * ((octaves[:, None] - seen) / _SIZE_SPREAD) ** 2).mean(1)
-    prior = np.log(density / np.interp(seen, octaves, density).mean() + _ANY_SIZE)
-    return tuple((weight * (prior + _PER_OCTAVE * (octaves - np.median(seen)).clip(-3, 2))).tolist())
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
