@@ -11,6 +11,7 @@ from gradet.errors import GradetError
 StrPath = str | os.PathLike[str]
 
 OUTPUT_MARKER = ".gradet-output"  # in a folder that a batch has made, whose pictures are no originals
+STUDIO = "gradet-studio"  # in a folder of pictures, for all that the studio writes
 UNFINISHED = "UNFINISHED.partial"  # the journal that marks an output folder until its batch is through
 
 

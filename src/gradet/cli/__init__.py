@@ -14,6 +14,7 @@ from gradet.errors import GradetError
 
 # Each is the function of that name in the module of that name.
 COMMANDS = {
+    "studio": "Label, teach and check in the browser.",
     "detect": "Find objects in pictures and videos.",
     "blur": "Hide faces in copies of pictures and videos.",
     "crop": "Cut each detection out as a picture of its own.",
@@ -25,6 +26,7 @@ COMMANDS = {
 HELP = """Find faces, or any rigid object taught from about ten examples, on a CPU.
 
 ```
+gradet studio photos
 gradet detect photo.jpg --draw found
 gradet blur holiday --output shareable
 gradet train labels.json --output signs.gradet

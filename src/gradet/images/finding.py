@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from gradet.errors import ImageError
-from gradet.files import StrPath, as_paths
+from gradet.files import STUDIO, StrPath, as_paths
 
 IMAGE_SUFFIXES = frozenset(
     {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
@@ -74,7 +74,7 @@ def _is_hidden(entry: os.DirEntry) -> bool:
 
 
 def walk(folder: str, wanted: Callable[[str], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
-    """The wanted files under a folder, sorted, leaving out hidden ones such as macOS's `._photo.jpg`."""
+    """The wanted files under a folder, sorted, but for the studio's and hidden ones such as macOS's `._photo.jpg`."""
     real = os.path.realpath(folder)
     if real in above:  # a link that leads back up
         return
@@ -86,7 +86,7 @@ def walk(folder: str, wanted: Callable[[str], bool], above: tuple[str, ...] = ()
         return
     with entries:
         for entry in entries:
-            if _is_hidden(entry):
+            if _is_hidden(entry) or entry.name == STUDIO:
                 continue
             if entry.is_dir():
                 folders.add(entry.name)

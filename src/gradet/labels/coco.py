@@ -74,19 +74,22 @@ def write(
             for box in entry.boxes:
                 count += 1
                 ids = {"id": count, "image_id": number, "category_id": classes.index(box.label) + 1}
-                annotations.write("," * (count > 1) + "\n" + json.dumps(ids | _annotation(box)))
+                annotations.write("," * (count > 1) + "\n" + json.dumps(ids | _annotation(box, keypoint_names)))
         file.write('],\n"annotations": [')
         annotations.seek(0)
         shutil.copyfileobj(annotations, file)
     file.write("]}\n")
 
 
-def _annotation(box: Box) -> dict[str, Any]:
+def _annotation(box: Box, keypoint_names: Sequence[str]) -> dict[str, Any]:
     left, top, right, bottom = box.xyxy
     width, height = round(right - left, 2), round(bottom - top, 2)
-    fields = {"bbox": [left, top, width, height], "area": round(width * height, 2), "iscrowd": 0, "score": box.score}
+    fields = {"bbox": [left, top, width, height], "area": round(width * height, 2), "iscrowd": int(box.ignored)}
+    if box.score is not None:
+        fields["score"] = box.score
     if box.keypoints:
-        fields["keypoints"] = [value for point in box.keypoints.values() for value in (*point, 2)]
+        points = ((*box.keypoints[name], 2) if name in box.keypoints else (0, 0, 0) for name in keypoint_names)
+        fields["keypoints"] = [value for point in points for value in point]
         fields["num_keypoints"] = len(box.keypoints)
     return fields
 

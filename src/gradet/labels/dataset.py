@@ -100,6 +100,16 @@ def assemble(entries: list[Entry], notes: list[str]) -> Dataset:
     return Dataset(classes, names, images, tuple(skipped), tuple(notes))
 
 
+def is_region_class(name: str) -> bool:
+    """Whether boxes of this class are regions that every class ignores."""
+    return bool(_REGION_CLASSES.fullmatch(re.sub(r"[\W_]", "", name.lower())))
+
+
+def class_key(name: str) -> str:
+    """The same for all spellings that are read as one class."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".") if len(name) > 1 else name
+
+
 def _refuse_reversed(entries: list[Entry]) -> None:
     """Where most boxes are reversed, the values mean something else, and the other boxes are wrong as well."""
     files: dict[Path | None, list[tuple[Entry, bool]]] = {}
@@ -118,7 +128,7 @@ def _refuse_reversed(entries: list[Entry]) -> None:
 def _mark_regions(entries: list[Entry], notes: list[str]) -> None:
     """Data sets mark what was left unlabelled with a class such as KITTI's `DontCare`."""
     labels = {box.label for entry in entries for box in entry.boxes if not box.ignored}
-    regions = {label for label in labels if _REGION_CLASSES.fullmatch(re.sub(r"[\W_]", "", label.lower()))}
+    regions = {label for label in labels if is_region_class(label)}
     notes += [f"{label!r} boxes count neither as object nor as background" for label in sorted(regions - {ANY_CLASS})]
     for entry in entries if regions else ():
         entry.boxes = [Box(box.xyxy, ANY_CLASS, ignored=True) if box.label in regions else box for box in entry.boxes]
@@ -131,8 +141,7 @@ def _unify_spellings(entries: list[Entry], notes: list[str]) -> None:
     renamed = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label.swapcase())):
         tidy = unicodedata.normalize("NFC", " ".join(re.sub(r"[\x00-\x1f\x7f]", " ", label).split())) or UNNAMED
-        key = unicodedata.normalize("NFKC", tidy).casefold().removesuffix(".") if len(tidy) > 1 else tidy
-        name = usual.setdefault(key, tidy)
+        name = usual.setdefault(class_key(tidy), tidy)
         if name != label:
             renamed[label] = name
         if name != tidy:

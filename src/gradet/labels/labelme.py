@@ -11,6 +11,8 @@ from gradet.labels.entries import Box, Entry, class_name, enclosing, is_ignored,
 from gradet.labels.folder import LabelFolder
 from gradet.labels.locating import Locator
 
+BACKGROUND = "_background_"  # the class of shapes that are no objects
+
 
 def read(path: Path, document: dict, locator: Locator, notes: list[str]) -> list[Entry]:
     """The one entry of a parsed LabelMe file. As in LabelMe, an embedded picture comes before the one on disk."""
@@ -24,7 +26,12 @@ def read(path: Path, document: dict, locator: Locator, notes: list[str]) -> list
         size=stated_size(document.get("imageWidth"), document.get("imageHeight")),
         data=base64.b64decode(embedded) if embedded else None,
     )
-    shapes = [shape for shape in document["shapes"] if shape["label"] != "_background_"]
+    entry.boxes = read_shapes([shape for shape in document["shapes"] if shape["label"] != BACKGROUND], path, notes)
+    return [entry]
+
+
+def read_shapes(shapes: list[dict], path: Path, notes: list[str]) -> list[Box]:
+    """The boxes of a file's shapes."""
     groups: dict[tuple, list[dict]] = {}  # the shapes of one class and group are pieces of one object
     for number, shape in enumerate(shapes):
         if shape.get("shape_type") != "point":
@@ -36,8 +43,7 @@ def read(path: Path, document: dict, locator: Locator, notes: list[str]) -> list
         )
     boxes, ids = [_box(pieces) for pieces in groups.values()], [group for group, _ in groups]
     strays = [shape for shape in shapes if shape.get("shape_type") == "point" and not _attach(shape, boxes, ids)]
-    entry.boxes = boxes + [_box([shape]) for shape in strays]
-    return [entry]
+    return boxes + [_box([shape]) for shape in strays]
 
 
 def write(entries: Iterable[tuple[str, Entry]], folder: LabelFolder) -> None:
@@ -47,7 +53,9 @@ def write(entries: Iterable[tuple[str, Entry]], folder: LabelFolder) -> None:
         path, shapes = folder.path / f"{stem}.json", []
         for number, box in enumerate(entry.boxes, 1):
             group = number if box.keypoints else None
-            shapes.append(_shape("rectangle", box.label, [box.xyxy[:2], box.xyxy[2:]], group, f"score {box.score}"))
+            note = "" if box.score is None else f"score {box.score}"
+            shape = _shape("rectangle", box.label, [box.xyxy[:2], box.xyxy[2:]], group, note)
+            shapes.append(shape | {"flags": {"ignore": True}} if box.ignored else shape)
             shapes += [_shape("point", name, [point], group) for name, point in (box.keypoints or {}).items()]
         document: dict[str, object] = {
             "version": "5.0.1",

@@ -60,13 +60,18 @@ class Locator:
         places: dict[Path, list[Path]] = {}
         for picture in pictures:
             if (folder := picture.parent) not in places:
-                twins = _twins(folder, _PICTURE_FOLDERS, _LABEL_FOLDERS)
-                # Where letter case counts for nothing, two of the twins are one folder.
-                places[folder] = [folder, *{_fold(str(twin)): twin for twin in twins if twin.is_dir()}.values()]
+                places[folder] = [folder, *self.label_folders(folder)]
             for place, suffix in product(places[folder], (".txt", ".xml", ".json")):
                 if file := self._descend(place, [picture.stem + suffix]):
                     found[file] = None
         return list(found)
+
+    @staticmethod
+    def label_folders(folder: Path) -> list[Path]:
+        """The places of a folder of pictures in trees of labels, as labels/train is for images/train."""
+        twins = _twins(folder, _PICTURE_FOLDERS, _LABEL_FOLDERS)
+        # Where letter case counts for nothing, two of the twins are one folder.
+        return list({_fold(str(twin)): twin for twin in twins if twin.is_dir()}.values())
 
     @staticmethod
     def _first(paths: Iterable[Path | None]) -> Path | None:

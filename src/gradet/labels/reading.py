@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from gradet.errors import LabelError
-from gradet.files import UNFINISHED, StrPath
+from gradet.files import STUDIO, UNFINISHED, StrPath
 from gradet.images import is_image_name
 from gradet.images.finding import expand, walk
 from gradet.labels import crops, splits, table, yolo, yolo_settings
@@ -129,16 +129,26 @@ class _Reader:
         return self.read([self.file(file) for file in chosen], path, apart=True)
 
     def folder(self, folder: Path) -> list[Entry]:
+        if folder.resolve().name == STUDIO:  # its other files are drafts, covers and exports
+            return self.folder(folder / "labels")
         files = [Path(name) for name in walk(str(folder), lambda name: True)]
         if any(file.name == UNFINISHED for file in files):
             raise LabelError(f"{folder} was left unfinished by `gradet detect`; run that again with --resume")
         if folder.name == "JPEGImages" and (folder.parent / "Annotations").is_dir():
             return self.folder(folder.parent / "Annotations")
         pictures = [file for file in files if is_image_name(file)]
-        if found := self.recognised(file for file in files if file.suffix.lower() in STRUCTURED + TEXT):
-            return self.one_set(found, folder)
-        if found := self.recognised(self.locator.label_files(pictures)):  # in labels/ beside images/, and the like
-            return self.one_set(found, folder)
+        found = self.recognised(file for file in files if file.suffix.lower() in STRUCTURED + TEXT)
+        found = found or self.recognised(self.locator.label_files(pictures))  # in labels/ beside images/, and the like
+        drawn = self.recognised(sorted((folder / STUDIO / "labels").rglob("[!.]*.json")))
+        if found and drawn:
+            raise LabelError(
+                f"{folder} holds several sets of labels ({found[0].path}, {STUDIO}/labels); name the one to use, or "
+                "save them as one from `gradet studio`"
+            )
+        if found or drawn:
+            return self.one_set(found or drawn, folder)
+        if (folder / STUDIO / "drafts").is_dir():
+            raise LabelError(f"no picture in {folder} is confirmed; confirm some in `gradet studio`")
         self.refuse_unknown(files, pictures)
         if not pictures:
             raise LabelError(f"{folder} holds neither labels nor pictures; give the path of {FORMATS}")

@@ -111,6 +111,12 @@ class Blur:
         corners = centres + (found.corners - centres) * growth.reshape(-1, 1, 1)
         return Covers(found, corners, odds < 1, np.asarray(_within(found, keep).any(1)))
 
+    def preview(
+        self, values: np.ndarray, size: tuple[int, int], found: Detections, added: np.ndarray, kept: np.ndarray
+    ) -> None:
+        """Cover, in place, a version of any size of a picture that has been searched already."""
+        self._apply(_Plan(self.covers(found, kept), added, kept, size), values, 0)
+
     def file(
         self,
         source: str | bytes,

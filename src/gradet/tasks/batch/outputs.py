@@ -42,6 +42,10 @@ class Objection(Enum):
     OLD = "version 0.2.0 wrote it, and its record does not show that it is this job's and unchanged"
 
 
+class InTheWay(GradetError):
+    """A refusal that `overwrite` would lift."""
+
+
 @dataclass(frozen=True)
 class Staging:
     """The hidden folder in which workers, on any machine, write."""
@@ -121,7 +125,7 @@ class Outputs:
 def refusal(path: Path, objection: Objection) -> GradetError:
     """The error for a file that is in the way."""
     remedy = "choose another output, or add --overwrite (overwrite=True) to replace it"
-    return GradetError(f"{path} would be overwritten, but {objection.value}; {remedy}")
+    return InTheWay(f"{path} would be overwritten, but {objection.value}; {remedy}")
 
 
 @contextmanager
