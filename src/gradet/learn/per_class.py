@@ -112,10 +112,13 @@ def _hits(plan: Plan, engine: Engine, members: np.ndarray, count: int) -> list[f
 
 
 def _best_threshold(trial: Trial) -> float:
-    """With calibrated scores, F1 is greatest at half its own value. A weak model would find little at one half."""
+    """With calibrated scores, F1 is greatest at half its own value.
+
+    New objects score lower than the trial's, which the model was taught, so the threshold is half of that again.
+    """
     hits = trial.hits[np.argsort(-trial.log_odds, kind="stable")].cumsum()
     best = float((2 * hits / (trial.objects + 1 + np.arange(len(hits)))).max(initial=0))
-    return max(round(best / 2, 2), 0.01)
+    return max(round(best / 4, 2), 0.01)
 
 
 def _joined(cell: Cell, label: int, numbers: np.ndarray, calibration: tuple[float, float]) -> Cell:
