@@ -58,7 +58,7 @@ def screenshot(explanation: object, height: int, scratch: Path) -> Image.Image:
 def main() -> None:
     faces, portrait = gradet.load("face"), PHOTO.crop(AROUND)
     row([portrait, *(gradet.blur_image(faces, portrait, style=s) for s in ("blur", "pixelate", "fill"))], "blur.jpg")
-    framings = {}, {"size": 200}, {"size": 200, "align": True}
+    framings = {}, {"size": 200}, {"size": 200, "align": True}, {"size": 200, "preset": "arcface"}
     row([tilted(18).crop(AROUND), *(gradet.crop_image(faces, tilted(18), **each)[0] for each in framings)], "crop.jpg")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

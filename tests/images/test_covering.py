@@ -17,3 +17,13 @@ def test_a_cover_takes_its_box_and_nothing_past_it(seed):
         abs(x * np.cos(angle) - y * np.sin(angle)) / half[0], abs(x * np.sin(angle) + y * np.cos(angle)) / half[1]
     )
     assert not plane[reach < 0.83].any() and plane[reach > 1.01].all()
+
+
+@given(st.integers(1, 40), st.integers(1, 40))
+def test_pixelating_keeps_only_the_means_of_a_few_cells(width, height):
+    values = np.random.default_rng(width).uniform(0, 255, (height, width, 2)).astype(np.float32)
+    before, box = values.copy(), Detections([(0, 0, width, height)], [1], ["a"])
+    cover(values, box.corners, "pixelate", rounded=False)
+    assert max(np.linalg.matrix_rank(values[..., channel], 0.05) for channel in range(2)) <= 4
+    assert before.min() - 0.01 <= values.min() and values.max() <= before.max() + 0.01
+    assert abs(values.mean() - before.mean()) < 3

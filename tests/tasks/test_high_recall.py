@@ -52,3 +52,9 @@ def test_whatever_detect_reports_is_covered(threshold, faces, astronaut):
     covered = ~np.asarray(gradet.blur_image(detector, pixels, style="fill")).any(2)
     boxes = detector.detect(pixels).xyxy.astype(int)
     assert len(boxes) and all(covered[top:bottom, left:right].mean() > 0.9 for left, top, right, bottom in boxes)
+
+
+def test_a_turned_face_beside_an_upright_one_is_covered(faces, frames):
+    pixels = np.hstack([frames[0], np.rot90(frames[0], 2)])
+    covers = gradet.find_covers(faces, pixels)
+    assert sorted(np.rint(abs(covers.detections.angles[:2]) / 180)) == [0, 1]

@@ -1,5 +1,6 @@
 """Making a part of a picture unrecognisable."""
 
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -42,14 +43,31 @@ def cover(
         for rows in strips(*mask.shape) if rounded else ():
             u, v = (np.square(x * across + y[rows] * down) for across, down in inverse)
             mask[rows] &= u * u + v * v <= 1
+        cells = (
+            np.rint(_CELLS.get(style, 1) * np.divide(mask.shape[::-1], high - low))
+            .clip(1, mask.shape[::-1])
+            .astype(int)
+            .tolist()
+        )
         for plane, value in zip(np.moveaxis(region, 2, 0), np.broadcast_to(black, region.shape[2]), strict=True):
-            np.copyto(plane, value if style == "fill" else _coarse(plane, high - low, style), "unsafe", mask)
+            np.copyto(plane, value if style == "fill" else _coarse(plane, cells, style), "unsafe", mask)
 
 
-def _coarse(region: np.ndarray, whole: np.ndarray, style: str) -> np.ndarray:
-    """`whole` is the width and height of the cover, some of which may lie outside the picture."""
-    size = region.shape[::-1]
-    cells = np.rint(_CELLS[style] * np.divide(size, whole)).clip(1).astype(int).tolist()
-    means = Image.fromarray(region.astype(np.float32)).resize(cells, Image.Resampling.BOX)
-    values = np.asarray(means.resize(size, _RESAMPLING[style])).clip(*means.getextrema())
-    return values if region.dtype.kind == "f" else np.rint(values)
+def _coarse(region: np.ndarray, cells: list[int], style: str) -> np.ndarray:
+    """What is left of a region in the means of so many columns and rows of cells."""
+    (into_x, out_of_x), (into_y, out_of_y) = map(_resamplers, region.shape[::-1], cells, (style, style))
+    means = into_y @ region.astype(np.float32) @ into_x.T
+    values = out_of_y @ (means @ out_of_x.T)
+    values.clip(means.min(), means.max(), out=values)
+    return values if region.dtype.kind == "f" else np.rint(values, out=values)
+
+
+@lru_cache(1024)
+def _resamplers(length: int, cells: int, style: str) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices that take the means of a line's cells, and that spread them over the line again."""
+    identity = Image.fromarray(np.eye(cells, dtype=np.float32))
+    members, spread = (
+        np.asarray(identity.resize((cells, length), method))
+        for method in (Image.Resampling.NEAREST, _RESAMPLING[style])
+    )
+    return (members / members.sum(0)).T, spread

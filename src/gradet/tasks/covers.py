@@ -4,6 +4,7 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -33,6 +34,8 @@ Frames = Iterable[tuple[float, tuple[int, int], tuple[Detections, Image.Image]]]
 
 _MAX_GAP, _HOLD = 1.0, 0.5  # seconds
 _DRIFT = 0.6  # more margin for each second since an object was seen
+
+_fingerprint = lru_cache(8)(fingerprint)
 
 
 class Covers(NamedTuple):
@@ -93,7 +96,7 @@ class Blur:
 
     def settings(self) -> list[object]:
         """What tells this job from others."""
-        return ["blur", *sorted(set(map(fingerprint, self.detectors))), self.style, self.margin, *self.options]
+        return ["blur", *sorted(set(map(_fingerprint, self.detectors))), self.style, self.margin, *self.options]
 
     def find(self, *views: np.ndarray, threads: int | None = 1) -> Detections:
         """What is worth covering in a still picture."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,12 @@ class Caution:
         verifier_slack: log-odds.
     """
 
-    harm: float = 12.0
+    harm: float = 18.0
     budget: float = 0.03
     rarity: float = 24.0
     min_size: float = 14.0
     sieve_slack: float = 0.5
-    verifier_slack: float = 1.5
+    verifier_slack: float = 1.0
 
 
 class HighRecallSearch:
@@ -65,8 +66,7 @@ class HighRecallSearch:
         self._thresholds: dict[str, float] = {}
         for detector in detectors:
             detector.detect(np.zeros((32, 32), np.uint8), **self._options, rotation=rotation)  # a bad option fails now
-            lenient = Detector(stricter(detector.model, -caution.sieve_slack, -caution.verifier_slack))
-            self._detectors.append((detector, lenient))
+            self._detectors.append((detector, _lenient(detector, caution)))
             for name in detector.classes:
                 self._thresholds[name] = min(detector.threshold, self._thresholds.get(name, 1))
 
@@ -111,14 +111,29 @@ class HighRecallSearch:
         if not self._rotation:
             return [plain, extra]
         smallest = least and min(max(least, model.min_size), most)
-        turned = search(usual, min_size=smallest, rotation=self._rotation)
-        leaning = abs(turned.angles) > model.tilt
-        # The best object tells whether the picture is upright. One that is found both ways, as a plate is, says so too.
-        telling, (rows, others) = leaning.copy(), intersecting(turned.xyxy, plain.xyxy)
-        telling[rows[overlap(turned.xyxy[rows], plain.xyxy[others]) > ONE_OBJECT]] = False
-        if turned.scores[telling].max(initial=0) < plain.scores.max(initial=0):
-            _discount(turned, np.where(leaning, 1 / self.caution.rarity, 1))
+        around = partial(search, usual, min_size=smallest, rotation=self._rotation)
+        # In an upright picture a turned object is rare, so it gets less time as well as lower odds.
+        hasty = (self.odds(plain) >= _CERTAIN).any()
+        turned = around(effort="fast" if hasty else "best")
+        if _seems_upright(plain, turned, model.tilt):
+            _discount(turned, np.where(abs(turned.angles) > model.tilt, 1 / self.caution.rarity, 1))
+        elif hasty:
+            return [plain, extra, turned, around()]
         return [plain, extra, turned]
+
+
+@lru_cache(8)  # compiling a model takes as long as searching a small picture
+def _lenient(detector: Detector, caution: Caution) -> Detector:
+    return Detector(stricter(detector.model, -caution.sieve_slack, -caution.verifier_slack))
+
+
+def _seems_upright(plain: Detections, turned: Detections, tilt: float) -> bool:
+    """Whether the best object is upright. One that is found both ways up, as a plate is, counts as upright."""
+    if not (leaning := abs(turned.angles) > tilt).any():
+        return True
+    rows, others = intersecting(turned.xyxy, plain.xyxy)
+    leaning[rows[overlap(turned.xyxy[rows], plain.xyxy[others]) > ONE_OBJECT]] = False
+    return bool(turned.scores[leaning].max(initial=0) < plain.scores.max(initial=0))
 
 
 def _discount(found: Detections, factors: np.ndarray) -> None:
@@ -129,13 +144,14 @@ def _discount(found: Detections, factors: np.ndarray) -> None:
 
 def _distinct(found: Detections) -> Detections:
     """Drop each detection that a better one of its class all but contains."""
-    corners = found.corners
-    centres = corners.mean(1, keepdims=True)
-    rows, better = intersecting(found.bounds, found.bounds)
+    corners, bounds = found.corners, found.bounds
+    centres, halves = corners.mean(1), (corners[:, [1, 3]] - corners[:, :1]) / 2
+    rows, better = intersecting(bounds, bounds)
     rows, better = (each[(better < rows) & (found.labels[rows] == found.labels[better])] for each in (rows, better))
-    axes = corners[better][:, [1, 3]] - corners[better][:, :1]
-    core = centres[rows] + (corners[rows] - centres[rows]) * _CORE - centres[better]
-    inside = (abs(core @ axes.transpose(0, 2, 1)) <= np.square(axes).sum(2)[:, None] / 2).all((1, 2))
+    # Along each of the better box's axes: how far off the centre is, and how far the core's ellipse reaches from there.
+    offsets = abs(np.einsum("nak,nk->na", halves[better], centres[rows] - centres[better]))
+    reaches = _CORE * np.linalg.norm(np.einsum("nak,nbk->nab", halves[better], halves[rows]), axis=2)
+    inside = (offsets + reaches <= np.square(halves[better]).sum(2)).all(1)
     kept = np.ones(len(found), bool)
     for row, other in sorted(np.column_stack([rows, better])[inside].tolist()):
         kept[row] &= not kept[other]
