@@ -54,6 +54,7 @@ class Budget(NamedTuple):
     memory: float  # few examples make each net erratic, so their verdicts are averaged
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
+    crowded: float  # share that stand among others of their class
     negated: float  # share whose light and dark are swapped
     near_misses: int  # boxes around the objects to add to the background, where mining finds too few
     distortion: float  # extra stretch, for the views that the examples lack
@@ -93,6 +94,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         memory=between(0.5, 0.2),
         swapped=between(0.3, 0.1),
         hidden=0.15,
+        crowded=0.12 * (examples < 1000),
         negated=0.06 * max(1 - 4 * plenty, 0),
         near_misses=3000 * (examples < 1000),
         distortion=between(0.1, 0.01),

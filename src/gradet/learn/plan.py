@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.learn.budget import Budget, Effort, budget_for
+from gradet.learn.data.crowds import with_crowds
 from gradet.learn.data.examples import Examples
-from gradet.learn.data.poses import Drawn, Jitter, rotated_sides
+from gradet.learn.data.poses import Drawn, Jitter, Poses, near, rotated_sides
 from gradet.learn.progress import Progress
 from gradet.learn.symmetry import Symmetry, find_symmetry
 
@@ -56,6 +57,7 @@ class Plan:
     symmetry: Symmetry
     min_size: float
     colour: bool
+    crowds: np.ndarray  # for each example, the pictures that show it in a crowd
 
     def draw(self, count: int, among: np.ndarray, weights: np.ndarray | float = 1.0) -> Drawn:
         """Some of these views to train on."""
@@ -72,12 +74,18 @@ class Plan:
         mirrored = self.symmetry.mirrors[self.examples.labels[chosen]] & (self.rng.random(len(views)) < 0.5)
         return Drawn(chosen, mirrored, self.views.angles[views])
 
-    def jitter(self, usual: Jitter, drawn: Drawn) -> Jitter:
-        """The jitter for these examples. An object without an upright cannot lean."""
+    def poses(self, drawn: Drawn, aspects: np.ndarray, jitter: Jitter) -> Poses:
+        """Candidates near these examples, of which some are seen in a crowd."""
         upright = self.symmetry.rotations[self.examples.labels[drawn.chosen]] == 0
-        return usual._replace(
-            stretch=usual.stretch + self.budget.distortion, angle=usual.angle * np.where(upright, 1, 0.2)
-        )
+        angle = jitter.angle * np.where(upright, 1, 0.2)  # an object without an upright cannot lean
+        jitter = jitter._replace(stretch=jitter.stretch + self.budget.distortion, angle=angle)
+        poses = near(self.rng, self.examples, drawn, aspects, jitter)
+        if self.crowds.size:
+            some = np.flatnonzero(self.rng.random(len(aspects)) < self.budget.crowded)
+            poses.boxes[some, 0] = self.crowds[
+                drawn.chosen[some], self.rng.integers(self.crowds.shape[1], size=len(some))
+            ]
+        return poses
 
 
 def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, choices: Choices | None = None) -> Plan:
@@ -87,7 +95,9 @@ def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, 
     views = _views(examples, symmetry.rotations)
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
     shapes = _shapes(views, examples.labels[views.examples])
-    return Plan(examples, rng, progress, choices, budget, views, shapes, symmetry, min_size, _has_colour(examples))
+    examples, crowds = with_crowds(examples, rng) if budget.crowded else (examples, np.zeros((len(examples), 0), int))
+    colour = _has_colour(examples)
+    return Plan(examples, rng, progress, choices, budget, views, shapes, symmetry, min_size, colour, crowds)
 
 
 def _views(examples: Examples, rotations: np.ndarray) -> Views:

@@ -14,7 +14,7 @@ from gradet.learn.boosted.arrangements import Samples, fit_log_odds, grow
 from gradet.learn.budget import StageGoal
 from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
 from gradet.learn.data.mining import mine
-from gradet.learn.data.poses import Jitter, frames_of, near
+from gradet.learn.data.poses import Jitter, frames_of
 from gradet.learn.data.rendering import render_greys
 from gradet.learn.data.windows import WindowTests
 from gradet.learn.plan import Plan, Shape
@@ -124,8 +124,7 @@ def _threshold(background: np.ndarray, passing: float, objects: np.ndarray) -> i
 def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     rng, count = plan.rng, plan.budget.windows // shapes
     drawn = plan.draw(count, shape.members)
-    jitter = plan.jitter(JITTER, drawn)
-    poses = near(rng, plan.examples, drawn, np.full(count, shape.box[0] / shape.box[1]), jitter)
+    poses = plan.poses(drawn, np.full(count, shape.box[0] / shape.box[1]), JITTER)
     augmentations, others = (
         random_augmentations(rng, count, min(size), STRENGTH),
         random_frames(rng, plan.examples, count, size),

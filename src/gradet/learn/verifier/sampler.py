@@ -6,7 +6,7 @@ import numpy as np
 
 from gradet.engine.verifier import ANGLE_UNIT, SHIFT_UNIT
 from gradet.learn.data.augmentation import change_surroundings, negate, random_augmentations, random_frames
-from gradet.learn.data.poses import Poses, frames_of, near
+from gradet.learn.data.poses import Poses, frames_of
 from gradet.learn.nets.architectures import Architecture
 from gradet.learn.nets.net import SHARD
 from gradet.learn.plan import Plan
@@ -89,7 +89,7 @@ class HardExampleSampler:
         chosen, mirrored, opposites = objects.chosen, objects.mirrored, plan.symmetry.opposites
         refined = self.architecture.refined * plan.rng.random(count)
         aspects = self.cell_aspects[views] ** (1 - refined) * plan.views.aspects[views] ** refined
-        poses = near(plan.rng, examples, objects, aspects, plan.jitter(self.architecture.jitter, objects))
+        poses = plan.poses(objects, aspects, self.architecture.jitter)
         poses.keypoints[mirrored] = np.nan if opposites is None else poses.keypoints[mirrored][:, opposites]
         wanted = pose_targets(poses).reshape(shards, OBJECTS, -1)
 
