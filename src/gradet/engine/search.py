@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH
+from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH, X, Y
+from gradet.engine.crowds import follow_crowds
 from gradet.engine.program import compile_sieve
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scan import scan
@@ -84,10 +85,11 @@ class Engine:
         if self.verifiers:
             last = self.model.verifiers[-1]
             if self.model.second_look:  # it both sharpens the box and checks the score
-                found = suppress(found, last.threshold, ONE_OBJECT, last.sure)
-                found = self._verify(self.verifiers[-1]._replace(memory=_FIRST_LOOK), pyramid, found, scope, threads)
+                found = self._look_again(pyramid, found, scope, threads)
             else:
                 found = found[found[:, LOG_ODDS] >= last.threshold]
+            if self.model.crowds:
+                found = follow_crowds(found, lambda places: self._look_at(pyramid, places, scope, threads))
         if any(self.model.size_prior) and not self.model.early_prior:
             self._add_prior(found, 1.0)
         if self.model.lean > scope.rotation:
@@ -128,6 +130,19 @@ class Engine:
             given = pass_on(self.model.verifiers[number - 1], steps[-1]) if number else found
             steps.append(self._verify(self.verifiers[number], pyramid, given, scope, threads))
         return steps
+
+    def _look_again(self, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
+        last = self.model.verifiers[-1]
+        found = suppress(found, last.threshold, ONE_OBJECT, last.sure)
+        return self._verify(self.verifiers[-1]._replace(memory=_FIRST_LOOK), pyramid, found, scope, threads)
+
+    def _look_at(self, pyramid: Pyramid, places: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
+        """What the last verifier alone makes of those places that a search could have proposed."""
+        centres, areas = places[:, [X, Y]], places[:, WIDTH] * places[:, HEIGHT]
+        inside = ((centres > 0) & (centres < (pyramid.width, pyramid.height))).all(1)
+        places = places[inside & (areas > scope.min_size**2 / 2)]
+        found = self._verify(self.verifiers[-1]._replace(memory=0.0), pyramid, places, scope, threads)
+        return self._look_again(pyramid, found, scope, threads)
 
     def _verify(
         self, verifier: CompiledVerifier, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradet.learn.budget import Budget, Effort, budget_for
 from gradet.learn.data.crowds import with_crowds
-from gradet.learn.data.examples import Examples
+from gradet.learn.data.examples import Background, Examples
 from gradet.learn.data.poses import Drawn, Jitter, Poses, near, rotated_sides
 from gradet.learn.progress import Progress
 from gradet.learn.symmetry import Symmetry, find_symmetry
@@ -57,7 +57,7 @@ class Plan:
     symmetry: Symmetry
     min_size: float
     colour: bool
-    crowds: np.ndarray  # for each example, the pictures that show it in a crowd
+    crowds: tuple[Background, ...]  # pictures that can stand in for the chips, as many for each
 
     def draw(self, count: int, among: np.ndarray, weights: np.ndarray | float = 1.0) -> Drawn:
         """Some of these views to train on."""
@@ -80,11 +80,11 @@ class Plan:
         angle = jitter.angle * np.where(upright, 1, 0.2)  # an object without an upright cannot lean
         jitter = jitter._replace(stretch=jitter.stretch + self.budget.distortion, angle=angle)
         poses = near(self.rng, self.examples, drawn, aspects, jitter)
-        if self.crowds.size:
+        if each := len(self.crowds) // len(self.examples):
             some = np.flatnonzero(self.rng.random(len(aspects)) < self.budget.crowded)
-            poses.boxes[some, 0] = self.crowds[
-                drawn.chosen[some], self.rng.integers(self.crowds.shape[1], size=len(some))
-            ]
+            poses.boxes[some, 0] = (
+                self.crowds[0].picture + drawn.chosen[some] * each + self.rng.integers(each, size=len(some))
+            )
         return poses
 
 
@@ -95,7 +95,7 @@ def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, 
     views = _views(examples, symmetry.rotations)
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
     shapes = _shapes(views, examples.labels[views.examples])
-    examples, crowds = with_crowds(examples, rng) if budget.crowded else (examples, np.zeros((len(examples), 0), int))
+    examples, crowds = with_crowds(examples, rng) if budget.crowded else (examples, ())
     colour = _has_colour(examples)
     return Plan(examples, rng, progress, choices, budget, views, shapes, symmetry, min_size, colour, crowds)
 

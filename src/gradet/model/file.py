@@ -16,7 +16,7 @@ from gradet.files import atomic_write, check_kind
 from gradet.model.form import Cell, EdgePlane, Layer, Model, RatioPlane, Reference, Stage, Verifier
 
 FORMAT_VERSION = 3
-_NEW_IN_3 = {"references", "early_prior"}  # fields of Model that are empty or false by default
+_NEW_IN_3 = {"references", "early_prior", "crowds"}  # fields of Model that are empty or false by default
 _KEY = "gradet"  # a single entry, since safetensors writes several in no fixed order
 _PARTS = {part.__name__: part for part in (Cell, EdgePlane, Layer, Model, RatioPlane, Reference, Stage, Verifier)}
 

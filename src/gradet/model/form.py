@@ -312,7 +312,8 @@ class Model:
     the slope and intercept that correct them. `threshold` and `min_size` are the defaults for detection.
     `report` tells how the model was made. Even in an upright search, a verifier may rotate a candidate by up to `lean`
     degrees, so that the next one sees the object righted. With `early_prior`, the size prior counts from the first
-    verifier on, so that the later ones spend their time on likely sizes.
+    verifier on, so that the later ones spend their time on likely sizes. With `crowds`, the last verifier also looks
+    around objects that touch, for more of them.
     """
 
     classes: tuple[str, ...]
@@ -333,6 +334,7 @@ class Model:
     lean: float = 0.0
     references: tuple[Reference, ...] = ()
     early_prior: bool = False
+    crowds: bool = False
 
     def __post_init__(self) -> None:
         _parts("a model's class names", self.classes, str)
@@ -341,7 +343,7 @@ class Model:
         _parts("a model's planes", self.planes, Plane)
         _parts("a model's cells", self.cells, Cell)
         _parts("a model's verifiers", self.verifiers, Verifier)
-        _parts("second_look and early_prior", (self.second_look, self.early_prior), bool)
+        _parts("a model's switches", (self.second_look, self.early_prior, self.crowds), bool)
         _require(self.cells, "a model needs a cell")
         _number("the number of planes", len(self.planes), 1, MAX_PLANES)
         _number("the object size", self.object_size, 2, MAX_WINDOW)

@@ -1,6 +1,6 @@
 """Mine background: run a half-trained detector over the backgrounds, and keep what it wrongly finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -73,9 +73,9 @@ def _cost(pyramid: Pyramid) -> float:
     return pyramid.width * pyramid.height + 2e4  # each view has its overhead
 
 
-def near_misses(rng: np.random.Generator, examples: Examples, count: int) -> np.ndarray:
+def near_misses(rng: np.random.Generator, backgrounds: Sequence[Background], count: int) -> np.ndarray:
     """Background boxes, as `mine` gives them, that hold part of an object, or an object and much else."""
-    scenes = [background for background in examples.backgrounds if not background.ignored.all()]
+    scenes = [background for background in backgrounds if not background.ignored.all()]
     rows = [np.zeros((0, 6))]
     for background in scenes:
         boxes = rng.choice(background.boxes[~background.ignored], count // len(scenes))

@@ -90,7 +90,7 @@ def _for_use(plan: Plan, model: Model) -> Model:
         model = _passing(plan, model, passed.passed)
         verifier = replace(verifier, memory=budget.memory, threshold=_SECOND_LOOK, sure=budget.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
-    return replace(model, second_look=True, calibration=_CALIBRATION)
+    return replace(model, second_look=True, crowds=budget.crowded > 0, calibration=_CALIBRATION)
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:

@@ -27,6 +27,7 @@ _STEPS_AT_ONCE = 8  # drawn together, which spreads NumPy's overhead
 _TRIAL_SHARDS = 16  # on which the ceilings are measured
 DECAY = 0.02
 _HEAD = 2.5  # the last layer's rate, against the hidden layers'
+_CROWD_MISSES = 0.15  # of the near misses, taken between crowded objects
 _WARM_UP = 0.1  # of the training
 _LOST, _FRAMED = 0.3, 0.6  # overlaps between which a corrected box goes from counting as background to as its object
 
@@ -50,9 +51,10 @@ def learn_verifier(
         net.weights[0].reshape(-1, PATCH_CHANNELS, len(net.biases[0]))[:, 2:4] = 0
     net.fix()
     optimiser, sampler = Optimiser(net, DECAY), HardExampleSampler(plan, architecture, patch, len(net.biases[-1]))
-    if plan.budget.near_misses:
-        boxes = near_misses(plan.rng, examples, plan.budget.near_misses)
-        sampler.add_alarms(boxes, np.full(len(boxes), -2.0))
+    for scenes, share in ((examples.backgrounds, 1), (plan.crowds, _CROWD_MISSES)):
+        if count := int(plan.budget.near_misses * share):
+            boxes = near_misses(plan.rng, scenes, count)
+            sampler.add_alarms(boxes, np.full(len(boxes), -2.0))
     shards = 2 ** (1 + sum(budget.patches >= least for least in (1e5, 5e5, 5e6)))
     blocks = max(budget.patches // (SHARD * shards * _STEPS_AT_ONCE), budget.rounds)
     mining = {blocks * index // budget.rounds for index in range(budget.rounds)}
