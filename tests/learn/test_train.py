@@ -98,10 +98,14 @@ def test_a_trained_model_finds_turned_objects(three_classes, angle):
     assert (best.label, best.angle) == ("left", pytest.approx(angle, abs=10))
 
 
-def test_one_grey_crop_is_enough_and_finds_coloured_objects(tmp_path):
+def test_one_grey_crop_is_enough_and_finds_coloured_objects(tmp_path, caplog):
     drawn("left").convert("L").save(tmp_path / "only.png")
     picture, ((x, y, width, height),) = scene(np.random.default_rng(3), data.coffee(), ["left"])
-    found = gradet.train(tmp_path).detect(picture)
+    detector = gradet.train(tmp_path)
+    found = detector.detect(picture)
+    assert "gradet.template" in caplog.text
+    assert "Mirrored: no" in detector.report
+    assert found.scores.max() < 0.95
     assert overlaps(found.xyxy[:1], np.array([[x, y, x + width, y + height]])) > 0.6
 
 

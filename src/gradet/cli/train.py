@@ -1,7 +1,7 @@
 """`gradet train`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from cyclopts.validators import Number
@@ -47,9 +47,9 @@ def train(
     backgrounds
         Pictures, folders or globs that hold none of the objects.
     validation
-        Labels kept out of training, on which to set the scores and the threshold.
+        Labels kept out of training, on which to set the scores.
     effort
-        `fast` takes about a fifth of the time, for a somewhat weaker model.
+        `fast` takes about a third of the time, for a somewhat weaker model.
     mirror
         Whether an object's mirror image is an object too. By default, the examples decide.
     rotation
@@ -60,20 +60,10 @@ def train(
     from gradet.tasks.batch.outputs import staged_file
 
     sources = [*labels, *(backgrounds or ()), *(validation or ())]
-    with staged_file(
-        output, ["train", method, seed, effort, mirror, rotation, verify], overwrite, named=sources
-    ) as staged:
-        detector = gradet.train(
-            labels,
-            method,
-            backgrounds,
-            validation,
-            seed,
-            effort=effort,
-            mirror=mirror,
-            rotation=rotation,
-            verify=verify,
-        )
+    settings: dict[str, Any] = {"method": method, "seed": seed, "verify": verify}
+    settings |= {"effort": effort, "mirror": mirror, "rotation": rotation}
+    with staged_file(output, ["train", *settings.values()], overwrite, named=sources) as staged:
+        detector = gradet.train(labels, backgrounds=backgrounds, validation=validation, **settings)
         detector.save(staged)
     print(detector.report)
     say(f"wrote {output}")

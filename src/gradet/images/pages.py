@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, TiffImagePlugin
 
 from gradet.files import StrPath
 from gradet.images.finding import is_media_name
-from gradet.images.reading import open_image, read_image
+from gradet.images.reading import all_16_bits, lies_in_low_bits, open_image, read_image
 
 _PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
 
@@ -50,18 +50,10 @@ def _pages(source: StrPath | bytes, name: str) -> Iterator[np.ndarray]:
             if not index or not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK:
                 pixels = read_image(image, name)
                 # Pillow keeps the high bytes of 16-bit colour, and `read_image` gets at the rest only in a first page.
-                if index and pixels.ndim == 3 and _bits(image) == 16 and pixels.max() < 128:
-                    pixels = read_image(_starting_here(source, image), name)
+                if index and pixels.ndim == 3 and _bits(image) == 16 and lies_in_low_bits(pixels):
+                    pixels = read_image(all_16_bits(source, index, name), name)
                 yield pixels
 
 
 def _bits(image: TiffImagePlugin.TiffImageFile) -> int:
     return max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (1,)))
-
-
-def _starting_here(source: StrPath | bytes, image: TiffImagePlugin.TiffImageFile) -> bytes:
-    """The file, with its header pointing to the present page."""
-    data = source if isinstance(source, bytes) else Path(source).read_bytes()
-    size = 8 if b"+" in data[:4] else 4  # BigTIFF has longer offsets
-    assert image.tag_v2.offset is not None
-    return data[:size] + image.tag_v2.offset.to_bytes(size, "little" if data[:2] == b"II" else "big") + data[2 * size :]

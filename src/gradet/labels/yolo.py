@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from gradet.errors import LabelError
-from gradet.files import OUTPUT_MARKER, atomic_write
+from gradet.files import OUTPUT_MARKER, atomic_write, identity
 from gradet.images import is_image_name
 from gradet.images.finding import walk
 from gradet.labels import splits, yolo_settings
@@ -141,7 +141,7 @@ def write(entries: Iterable[tuple[str, Entry]], folder: LabelFolder, classes: Se
 
 def _link(picture: Path, link: Path) -> None:
     if link.exists():
-        if not link.samefile(picture) and link.read_bytes() != picture.read_bytes():
+        if identity(link) != identity(picture) and link.read_bytes() != picture.read_bytes():
             raise LabelError(f"{link} is already another picture than {picture}; write to another folder")
         return
     with atomic_write(link) as temporary:

@@ -1,7 +1,6 @@
 """The ways to learn a model: any of three sieves, alone or under the nets."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
@@ -10,14 +9,24 @@ from gradet.learn.graded import learn_graded
 from gradet.learn.per_class import learn_each_class
 from gradet.learn.plan import Plan, Shape
 from gradet.learn.ratio import learn_ratio
+from gradet.learn.symmetry import twins_in_background
 from gradet.learn.verifier.cascade import learn_verified
 from gradet.model import Model
 
-Sieve = Literal["boosted", "graded", "ratio"]
+
+def learn_model(plan: Plan, earlier: Model | None = None) -> tuple[Plan, Model]:
+    """The plan as it was followed, and its model. The nets, if any, start from those of an `earlier` model."""
+    model, mirrors = _learn(plan, earlier), plan.symmetry.mirrors
+    if plan.choices.mirror is None and mirrors.any():
+        twins = mirrors & twins_in_background(plan.examples, model, plan.rng)
+        if twins.any():
+            plan = replace(plan, symmetry=plan.symmetry._replace(mirrors=mirrors & ~twins))
+            model = _learn(plan, earlier)
+    return plan, model
 
 
-def learn_model(plan: Plan, sieve: Sieve, verify: bool, earlier: Model | None = None) -> Model:
-    """The nets, if any, start from those of an `earlier` model."""
+def _learn(plan: Plan, earlier: Model | None) -> Model:
+    sieve, verify = plan.choices.sieve, plan.choices.verify
     if sieve == "boosted":
         return learn_verified(plan, learn_sieve(plan), earlier) if verify else _learn_boosted_alone(plan)
     model = learn_graded(plan) if sieve == "graded" else learn_ratio(plan)

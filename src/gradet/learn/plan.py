@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.learn.budget import Budget, Effort, budget_for
+from gradet.learn.budget import Budget, budget_for
+from gradet.learn.choices import Choices
 from gradet.learn.data.crowds import with_crowds
 from gradet.learn.data.examples import Background, Examples
 from gradet.learn.data.poses import Drawn, Jitter, Poses, near, rotated_sides
@@ -35,14 +36,6 @@ class Shape(NamedTuple):
 
     members: np.ndarray
     box: tuple[float, float]
-
-
-class Choices(NamedTuple):
-    """What the user has settled. The examples decide whatever is None."""
-
-    effort: Effort = "best"
-    mirror: bool | None = None
-    rotation: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,11 @@ from gradet.learn.holdout import ENOUGH
 from gradet.learn.plan import Plan
 from gradet.model import Model
 
+LONE_CROPS = (
+    "one crop cannot teach which colours, letters and details matter, so this model also finds look-alikes. "
+    "To find this very picture, use gradet.template, or `gradet detect --template`."
+)
+
 
 def report(model: Model, dataset: Dataset, plan: Plan, trial: Trial | None, how: str) -> str:
     """`how` names the pictures of the trial. No path is mentioned, since the report is saved with the model."""
@@ -22,6 +27,8 @@ def report(model: Model, dataset: Dataset, plan: Plan, trial: Trial | None, how:
         f"Mirrored: {_classes(model, plan.symmetry.mirrors, plan.choices.mirror)}.",
         f"Turned{_how_far(plan)}: {_classes(model, plan.symmetry.rotations > 0, plan.choices.rotation)}.",
     ]
+    if examples.lone_crops:
+        lines.append(f"Note: {LONE_CROPS}")
     if model.keypoint_names:
         lines.append(f"Keypoints: {', '.join(model.keypoint_names)}.")
     if dataset.skipped:

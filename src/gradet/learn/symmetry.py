@@ -34,6 +34,8 @@ class Symmetry(NamedTuple):
 
 def find_symmetry(examples: Examples, mirror: bool | None = None, rotation: float | None = None) -> Symmetry:
     """What is given holds for every class."""
+    if mirror is None and examples.lone_crops:  # nothing could show that the mirror image is something else
+        mirror = False
     features, members, mirrors, rotations = Features(examples), _members(examples), [], []
     upright = [features.of_examples(own) for own in members]
     for label, own in enumerate(members):

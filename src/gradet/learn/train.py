@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -17,13 +16,13 @@ from gradet.files import StrPath
 from gradet.images import find_images
 from gradet.labels import Dataset, LabelledImage, LabelSource, read_labels, shared_pictures
 from gradet.learn.calibration import calibrated, try_out
+from gradet.learn.choices import Sieve, checked_choices
 from gradet.learn.data.examples import Examples, gather
 from gradet.learn.holdout import PLENTY, held_out
-from gradet.learn.methods import Sieve, learn_model
-from gradet.learn.plan import Choices, Plan, make_plan
+from gradet.learn.methods import learn_model
+from gradet.learn.plan import Plan, make_plan
 from gradet.learn.progress import Progress
-from gradet.learn.report import report
-from gradet.learn.symmetry import twins_in_background
+from gradet.learn.report import LONE_CROPS, report
 from gradet.model import Model
 
 _MAX_NAMED = 100  # skipped boxes; the report counts them all
@@ -51,7 +50,7 @@ def train(
         validation: labels to calibrate the scores on, and never to train on. Without them, some of `labels` serve
             where there are enough.
         progress: whether to show progress on stderr. By default, only in a terminal.
-        effort: "fast" takes about a fifth of the time, for a somewhat weaker model and no estimate of its own.
+        effort: "fast" takes about a third of the time, for a somewhat weaker model and no estimate of its own.
         mirror: whether an object's mirror image is an object too. By default, the examples decide for each class.
         rotation: how many degrees either way, up to 180, objects may be turned from the examples. The model then
             finds them in an upright search, in upright boxes. By default, the examples decide between 0 and 180.
@@ -59,44 +58,22 @@ def train(
         verify: whether nets check what the sieve passes, which is far more accurate. By default they check the
             boosted sieve, and the papers' sieves are alone.
     """
-    if method not in (*get_args(Sieve), "verified"):
-        raise GradetError(f"method must be one of {', '.join(get_args(Sieve))}, not {method!r}")
-    if verify not in (None, True, False):
-        raise GradetError(f"verify must be True, False or None, not {verify!r}")
-    sieve: Sieve = "boosted" if method == "verified" else method
-    nets = sieve == "boosted" if verify is None else bool(verify)
-    if method == "verified" and not nets:
-        raise GradetError('the method "verified" always has nets; for its sieve alone, choose "boosted"')
+    choices = checked_choices(method, verify, effort, mirror, rotation)
     if not isinstance(seed, Integral) or seed < 0:
         raise GradetError(f"seed must be a whole number of at least 0, not {seed!r}")
-    if effort not in ("best", "fast"):
-        raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
-    if mirror not in (None, True, False):
-        raise GradetError(f"mirror must be True, False or None, not {mirror!r}")
-    if rotation is not None and not (isinstance(rotation, Real) and 0 <= rotation <= 180):
-        raise GradetError(f"rotation must be a number of degrees from 0 to 180, not {rotation!r}")
-    if sieve != "boosted":
-        if rotation:
-            raise GradetError(f"the {sieve} sieve learns objects as they stand; give rotation when you detect instead")
-        rotation = 0
     dataset, shown = _read(labels, "train"), Progress(progress)
     checks = [] if validation is None else _validation_images(_read(validation, "val"), dataset)
 
     def learn(examples: Examples, share: float, earlier: Model | None = None) -> tuple[Plan, Model]:
-        learner = partial(learn_model, sieve=sieve, verify=nets, earlier=earlier)
-        plan = make_plan(examples, np.random.default_rng([seed, 1]), shown, Choices(effort, mirror, rotation))
-        plan = replace(plan, budget=plan.budget.shortened(share))
-        model, mirrors = learner(plan), plan.symmetry.mirrors
-        twins = mirror is None and mirrors.any() and mirrors & twins_in_background(examples, model, plan.rng)
-        if np.any(twins):
-            plan = replace(plan, symmetry=plan.symmetry._replace(mirrors=mirrors & ~twins))
-            model = learner(plan)
-        return plan, model
+        plan = make_plan(examples, np.random.default_rng([seed, 1]), shown, choices)
+        return learn_model(replace(plan, budget=plan.budget.shortened(share)), earlier)
 
     # The matrices are small: BLAS's threads would only spin, and its sums would depend on their number.
     with threadpool_limits(1, "blas"):
         rng = np.random.default_rng([seed, 0])
         examples = gather(dataset, _unlabelled(backgrounds, [*dataset.images, *checks]), rng, shown)
+        if examples.lone_crops:
+            _warn(LONE_CROPS)
         held = np.zeros(0, int) if checks or effort == "fast" else held_out(dataset, examples, rng)
         tested, again = checks or [dataset.images[n] for n in held], len(held) and len(examples) < PLENTY
         plan, model = learn(examples.without(held), _EACH_PASS if again else 1.0)
@@ -111,8 +88,12 @@ def train(
 def _read(labels: LabelSource, split: Literal["train", "val"]) -> Dataset:
     dataset = read_labels(labels, split=split)
     for message in (*dataset.notes, *(f"skipped {box}" for box in dataset.skipped[:_MAX_NAMED])):
-        logging.getLogger("gradet").warning("gradet: %s", message)
+        _warn(message)
     return dataset
+
+
+def _warn(message: str) -> None:
+    logging.getLogger("gradet").warning("gradet: %s", message)
 
 
 def _unlabelled(backgrounds: StrPath | Iterable[StrPath] | None, labelled: list[LabelledImage]) -> list[Path]:
@@ -121,8 +102,7 @@ def _unlabelled(backgrounds: StrPath | Iterable[StrPath] | None, labelled: list[
     known = {image.path.resolve() for image in labelled} if given else set()
     kept = [path for path in given if path.resolve() not in known]
     if len(kept) < len(given):
-        message = "gradet: %d of the backgrounds have labels, so they are used with those, and not as empty pictures"
-        logging.getLogger("gradet").warning(message, len(given) - len(kept))
+        _warn(f"{len(given) - len(kept)} of the backgrounds have labels, so they are used with those, and not as empty")
     return kept
 
 

@@ -65,6 +65,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.boxes)
 
+    @property
+    def lone_crops(self) -> bool:
+        """Whether each class has just one example, and no picture shows what surrounds it."""
+        scenes = [background.source for background in self.backgrounds]
+        return np.bincount(self.labels).max() == 1 and not np.isin(self.sources, scenes).any()
+
     def without(self, sources: np.ndarray) -> "Examples":
         """The examples and backgrounds that do not come from these pictures."""
         kept = np.flatnonzero(~np.isin(self.sources, sources))

@@ -24,6 +24,7 @@ _HARD = -5.0  # log-odds above which a false alarm is worth training on
 _SECOND_LOOK = -3.5  # and above which a candidate is worth looking at again
 _SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
 _ANY_OBJECT = 0.5  # how much of the base's own verdict a class starts with
+_CONVINCING = 5  # examples of a class
 _CALIBRATION = 1.5, -1.5  # training shows far more objects than scenes do, and harder ones
 
 
@@ -90,7 +91,10 @@ def _for_use(plan: Plan, model: Model) -> Model:
         model = _passing(plan, model, passed.passed)
         verifier = replace(verifier, memory=budget.memory, threshold=_SECOND_LOOK, sure=budget.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
-    return replace(model, second_look=True, crowds=budget.crowded > 0, calibration=_CALIBRATION)
+    # A net that has seen two or three examples is as sure as one that has seen ten, and far more often wrong.
+    trust = min(len(plan.examples) / len(model.classes) / _CONVINCING, 1)
+    calibration = trust * _CALIBRATION[0], trust * _CALIBRATION[1]
+    return replace(model, second_look=True, crowds=budget.crowded > 0, calibration=calibration)
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
