@@ -16,8 +16,12 @@ from gradet.engine.matching.sampling import COLOURED, sample, spare_size
 from gradet.engine.matching.views import Views
 
 SHAPE, COLOUR, GAIN = range(3)  # columns of `measures`. The first two are 1 at the most that a match may differ
-_SHADE, _NEARBY, _SPOT = 7, 4, 1  # radii: of changes in light, of a part that shifts as one, and of a flaw
-_ROOMIEST = 0.76  # the flaw that a rich picture may have, in units of its usual slope
+Pair = tuple[int, int]  # across and down
+_SHADE, _NEARBY, _SPOT = (7, 7), (4, 4), (1, 1)  # radii: of changes in light, of a neighbourhood, and of a flaw
+# Radii of what shifts as one. Hinting moves a whole letter sideways, and a whole row of strokes up or down.
+_LETTER, _ROW = (4, 7), (7, 1)
+_BOLDER = 1.5  # a flaw counts for more where the strokes had to change weight to fit
+_ROOMIEST = 0.77  # the flaw that a rich picture may have, in units of its usual slope
 _RICH = 185.0  # pixels of edge. A picture with fewer has many lookalikes, so its flaws must be smaller in proportion
 _TINT = 27.0  # grey levels of chroma
 _STEEPNESS = 6.0  # the log-odds of a perfect match
@@ -30,21 +34,22 @@ def buffer_size(width: int, height: int) -> int:
 
 
 @routine
-def _blur(plane: Pointer, width: int, height: int, radius: int, spare: Pointer) -> None:
+def _blur(plane: Pointer, width: int, height: int, radii: Pair, spare: Pointer) -> None:
     """In place, by a triangle, with zeros outside."""
-    line, norm = pointer(spare, width * height + 8), 1 / (radius + 1) ** 4
+    across, down = radii
+    line, norm = pointer(spare, width * height + 8), 1 / ((across + 1) * (down + 1)) ** 2
     store(line, -8, splat(0, np.float32, 8))
     store(line, width, splat(0, np.float32, 8))
     for y in range(height):
         for x in range(0, width, 8):
             sums = splat(0, np.float32, 8)
-            for row in range(max(y - radius, 0), min(y + radius + 1, height)):
-                sums += load(plane, row * width + x, 8) * (radius + 1 - abs(row - y))
+            for row in range(max(y - down, 0), min(y + down + 1, height)):
+                sums += load(plane, row * width + x, 8) * (down + 1 - abs(row - y))
             store(line, x, sums * norm)
         for x in range(0, width, 8):
-            sums = load(line, x, 8) * (radius + 1)
-            for i in range(1, radius + 1):
-                sums += (load(line, x - i, 8) + load(line, x + i, 8)) * (radius + 1 - i)
+            sums = load(line, x, 8) * (across + 1)
+            for i in range(1, across + 1):
+                sums += (load(line, x - i, 8) + load(line, x + i, 8)) * (across + 1 - i)
             store(spare, y * width + x, sums)
     for n in range(0, width * height, 8):
         store(plane, n, load(spare, n, 8))
@@ -63,7 +68,7 @@ def _largest(values: Lanes, spare: Pointer) -> float:
 
 @routine
 def _absorb(
-    residual: Pointer, basis: Pointer, weight: Pointer, size: tuple[int, int], radius: int, most: float, spare: Pointer
+    residual: Pointer, basis: Pointer, weight: Pointer, size: Pair, radii: Pair, most: float, spare: Pointer
 ) -> None:
     """Take from the residual what a smoothly varying amount of `basis`, up to `most`, explains."""
     count = size[0] * size[1]
@@ -72,10 +77,10 @@ def _absorb(
         weighted = load(basis, n, 8) * load(weight, n, 8)
         store(products, n, weighted * load(residual, n, 8))
         store(squares, n, weighted * load(basis, n, 8))
-    _blur(products, size[0], size[1], radius, pointer(spare, 2 * count))
-    _blur(squares, size[0], size[1], radius, pointer(spare, 2 * count))
+    _blur(products, size[0], size[1], radii, pointer(spare, 2 * count))
+    _blur(squares, size[0], size[1], radii, pointer(spare, 2 * count))
     for n in range(0, count, 8):
-        amount = _clipped(load(products, n, 8) / (load(squares, n, 8) + 0.03), most)
+        amount = _clipped(load(products, n, 8) / (load(squares, n, 8) + 0.1), most)
         store(residual, n, load(residual, n, 8) - amount * load(basis, n, 8))
 
 
@@ -119,8 +124,8 @@ def _shape(views: Views, number: int, residual: Pointer, work: Pointer) -> float
     for n in range(0, count, 8):  # slopes halfway between the two pictures hold for larger shifts
         store(first, n, load(luma, n, 8) * unit + load(residual, n, 8) * 0.5)
     _slopes(first, width, height, across, down)
-    _absorb(residual, across, weight, size, _NEARBY, 1.0, spare)
-    _absorb(residual, down, weight, size, _NEARBY, 1.0, spare)
+    _absorb(residual, across, weight, size, _LETTER, 1.0, spare)
+    _absorb(residual, down, weight, size, _ROW, 1.0, spare)
 
     _slopes(luma, width, height, across, down)
     edges, flaws = across, down
@@ -128,16 +133,16 @@ def _shape(views: Views, number: int, residual: Pointer, work: Pointer) -> float
     for n in range(0, count, 8):
         x, y, left = load(across, n, 8) * unit, load(down, n, 8) * unit, load(residual, n, 8)
         store(edges, n, (x * x + y * y) * load(weight, n, 8))
-        store(flaws, n, left * left * load(weight, n, 8))
-        all_edges, all_flaws = all_edges + load(edges, n, 8), all_flaws + load(flaws, n, 8)
+        store(flaws, n, left * load(weight, n, 8))
+        all_edges, all_flaws = all_edges + load(edges, n, 8), all_flaws + left * load(flaws, n, 8)
     _blur(edges, width, height, _NEARBY, spare)
     _blur(flaws, width, height, _SPOT, spare)
     for n in range(0, count, 8):  # rendering differs most where edges crowd
-        worst = maximum(worst, load(flaws, n, 8) / (load(edges, n, 8) + 1.0))
+        worst = maximum(worst, load(flaws, n, 8) * load(flaws, n, 8) / (load(edges, n, 8) + 1.0))
     richness = total(all_edges) + 1e-3
     allowed = _ROOMIEST * richness / math.hypot(richness, _RICH)
     usual = math.sqrt(total(all_flaws) / richness)  # where all else is exact, a small flaw is no accident
-    return math.sqrt(_largest(worst, spare)) / min(allowed, 0.15 + 6 * usual)
+    return math.sqrt(_largest(worst, spare)) / min(allowed, 0.1 + 4 * usual)
 
 
 @routine
@@ -190,7 +195,8 @@ def compare(
             for plane in range(v.LIGHT, v.LUMA):
                 left -= load(planes, plane * count + n, 8) * amounts[plane]
             store(residual, n, left * unit)
-        shape = _shape(views, number, residual, work)
+        bolder = abs(amounts[v.CHANGES + v.BOLDNESS]) / max(abs(gain), 1e-3)
+        shape = _shape(views, number, residual, work) * math.exp(_BOLDER * min(bolder, 1.0))
         colour = _colour(views, number, chroma, abs(gain), work) if coloured and shape < 2 else 0.0
         measures[index, SHAPE], measures[index, COLOUR], measures[index, GAIN] = shape, colour, gain
         # Of two that are alike in all else, the one with the reference's own contrast comes first.
