@@ -1,4 +1,4 @@
-"""Find a patch of a photo again under other light, noise, JPEG, size and angle, beside matchTemplate and ORB.
+"""Find a patch of a photo again under other light, noise, JPEG, blur, size and angle, beside matchTemplate and ORB.
 
     python benchmarks/templates.py [PHOTO...]
 
@@ -21,7 +21,7 @@ import gradet
 
 SIDE, LONGEST, PATCHES = 64, 512, 4
 SAMPLES = ("astronaut", "coffee", "chelsea", "rocket", "camera", "coins", "immunohistochemistry")
-CONDITIONS = ("same", "light", "noise", "JPEG", "size", "angle", "all")
+CONDITIONS = ("same", "light", "noise", "JPEG", "blur", "size", "angle", "all")
 Search = Callable[
     [np.ndarray, str], tuple[np.ndarray, bool] | None
 ]  # the best hit's centre, and whether it is reported
@@ -40,6 +40,8 @@ def changed(
     if condition in ("light", "all"):  # another exposure, gamma and white balance, and uneven shade
         shade = cv2.resize(rng.uniform(0.45, 1.1, (4, 4)), size, interpolation=cv2.INTER_CUBIC)[..., None]
         pixels = 255 * (pixels / 255) ** 2 ** rng.uniform(-0.5, 0.5) * shade * rng.uniform(0.92, 1.08, 3)
+    if condition == "blur":
+        pixels = cv2.GaussianBlur(pixels, None, 1.5)
     if condition in ("noise", "all"):
         pixels += rng.normal(0, 15 if condition == "noise" else 6, pixels.shape)
     result = pixels.clip(0, 255).round().astype(np.uint8)

@@ -20,7 +20,10 @@ Pair = tuple[int, int]  # across and down
 _SHADE, _NEARBY, _SPOT = (7, 7), (4, 4), (1, 1)  # radii: of changes in light, of a neighbourhood, and of a flaw
 # Radii of what shifts as one. Hinting moves a whole letter sideways, and a whole row of strokes up or down.
 _LETTER, _ROW = (4, 7), (7, 1)
-_BOLDER = 1.5  # a flaw counts for more where the strokes had to change weight to fit
+_BOLDER = 1.5  # in graphics, a flaw counts for more where the strokes had to change weight to fit
+_BLURRIER, _USUAL_LOSS = 6.0, 0.07  # and where blur had to take more than this share of the pattern
+_USUAL_FINENESS = 0.65  # thin strokes differ more from one rendering to the next, so they are allowed more
+_NOISY = 3.0  # so is a picture that differs even where the reference is flat
 _ROOMIEST = 0.77  # the flaw that a rich picture may have, in units of its usual slope
 _RICH = 185.0  # pixels of edge. A picture with fewer has many lookalikes, so its flaws must be smaller in proportion
 _TINT = 27.0  # grey levels of chroma
@@ -129,7 +132,7 @@ def _shape(views: Views, number: int, residual: Pointer, work: Pointer) -> float
 
     _slopes(luma, width, height, across, down)
     edges, flaws = across, down
-    all_edges = all_flaws = worst = splat(0, np.float32, 8)
+    all_edges = all_flaws = worst = noise = flat = splat(0, np.float32, 8)
     for n in range(0, count, 8):
         x, y, left = load(across, n, 8) * unit, load(down, n, 8) * unit, load(residual, n, 8)
         store(edges, n, (x * x + y * y) * load(weight, n, 8))
@@ -139,8 +142,12 @@ def _shape(views: Views, number: int, residual: Pointer, work: Pointer) -> float
     _blur(flaws, width, height, _SPOT, spare)
     for n in range(0, count, 8):  # rendering differs most where edges crowd
         worst = maximum(worst, load(flaws, n, 8) * load(flaws, n, 8) / (load(edges, n, 8) + 1.0))
+        calm = load(weight, n, 8) / (load(edges, n, 8) * 30.0 + 1.0)
+        noise, flat = noise + calm * magnitude(load(flaws, n, 8)), flat + calm
     richness = total(all_edges) + 1e-3
     allowed = _ROOMIEST * richness / math.hypot(richness, _RICH)
+    allowed *= (min(max(view[v.FINENESS], 0.4), 1.1) / _USUAL_FINENESS) ** (0.75 * views.drawn)
+    allowed = math.hypot(allowed, _NOISY * total(noise) / (total(flat) + 1e-3))
     usual = math.sqrt(total(all_flaws) / richness)  # where all else is exact, a small flaw is no accident
     return math.sqrt(_largest(worst, spare)) / min(allowed, 0.1 + 4 * usual)
 
@@ -189,14 +196,17 @@ def compare(
         sample(pointer(table, 0), frame_of(views, view, pose), width, height, np.int64(COLOURED), residual, work)
         fit(views, number, residual, work, amounts, -np.inf)
         gain = amounts[v.PATTERN] / view[v.NORM]
-        unit = 1 / (math.copysign(max(abs(gain), 1e-3), gain) * max(view[v.EDGE], 1e-3))
+        scale = 1 / math.copysign(max(abs(gain), 1e-3), gain)
+        unit = scale / max(view[v.EDGE], 1e-3)
         for n in range(0, count, 8):
             left = load(residual, n, 8)
             for plane in range(v.LIGHT, v.LUMA):
                 left -= load(planes, plane * count + n, 8) * amounts[plane]
             store(residual, n, left * unit)
-        bolder = abs(amounts[v.CHANGES + v.BOLDNESS]) / max(abs(gain), 1e-3)
-        shape = _shape(views, number, residual, work) * math.exp(_BOLDER * min(bolder, 1.0))
+        bolder = abs(amounts[v.CHANGES + v.BOLDNESS] * scale)
+        lost = max(amounts[v.CHANGES + v.BLUR] * scale * view[v.FINENESS] - _USUAL_LOSS, 0.0)
+        altered = views.drawn * min(_BOLDER * bolder + _BLURRIER * lost, 2.0)
+        shape = _shape(views, number, residual, work) * math.exp(altered)
         colour = _colour(views, number, chroma, abs(gain), work) if coloured and shape < 2 else 0.0
         measures[index, SHAPE], measures[index, COLOUR], measures[index, GAIN] = shape, colour, gain
         # Of two that are alike in all else, the one with the reference's own contrast comes first.

@@ -16,9 +16,9 @@ from gradet.errors import ModelError
 from gradet.model import Cell, Reference
 
 # Columns of a view. Its centre and step are in the reference's pixels, from its middle. NORM is the length of its
-# pattern, EDGE its usual slope at an edge, and CEILING the share of variance that it can be sure to explain in a true
-# match, which for fine text under coarse sampling is low.
-START, COLUMNS, ROWS, STEP, CENTRE_X, CENTRE_Y, NORM, EDGE, CEILING = range(9)
+# pattern, EDGE its usual slope at an edge, and FINENESS the length of its BLUR over NORM. CEILING is the share of
+# variance that it can be sure to explain in a true match, which for fine text under coarse sampling is low.
+START, COLUMNS, ROWS, STEP, CENTRE_X, CENTRE_Y, NORM, EDGE, FINENESS, CEILING = range(10)
 # A view's planes. LIGHT (three) and PATTERN are orthonormal under WEIGHT, and the CHANGES are orthogonal to them.
 WEIGHT, LIGHT, PATTERN, CHANGES, LUMA, RED, BLUE, INK, PLANES = 0, 1, 4, 5, 12, 13, 14, 15, 16
 ACROSS, DOWN, SCALE, ASPECT, TURN, BLUR, BOLDNESS, CHANGE_COUNT = range(8)
@@ -42,6 +42,7 @@ class Views(NamedTuple):
     inverted: bool
     silhouette: bool
     coloured: bool
+    drawn: float  # 1 for flat graphics, which have close lookalikes, and 0 for a photo, which a lens may blur
 
 
 def layers(pixels: np.ndarray, silhouette: bool, border: int) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +123,15 @@ def make_views(reference: Reference, cell: Cell) -> Views:
         table[number, NORM:CEILING], solvers[number] = _fill(planes, _STIFFNESS if number else _GLANCE_STIFFNESS)
         table[number, CEILING] = _ceiling(colours, frame, planes) if number < parts else 1
     coloured = reference.pixels.shape[2] == 4
-    return Views(table, data, solvers, parts, (width, height), reference.inverted, reference.silhouette, coloured)
+    flags = reference.inverted, reference.silhouette, coloured
+    return Views(table, data, solvers, parts, (width, height), *flags, _drawn(reference.pixels))
+
+
+def _drawn(pixels: np.ndarray) -> float:
+    """Graphics are known by neighbours of exactly one colour, which noise makes rare in a photo."""
+    same = (pixels[1:, 1:] == pixels[1:, :-1]) & (pixels[1:, 1:] == pixels[:-1, 1:])
+    flat = same.all(axis=2) | (pixels[1:, 1:, -1] == 0)
+    return float(np.interp(flat.sum() / max(flat.size, 1), (0.1, 0.3), (0, 1)))
 
 
 def slides(views: Views) -> bool:
@@ -137,9 +146,8 @@ def slides(views: Views) -> bool:
 def _ceiling(colours: Pyramid, frame: Frame, planes: np.ndarray) -> float:
     """How much a view explains of the reference itself, when that is aliased and a quarter of a step aside."""
     x, y, step, _, _ = frame
-    rough = sampled(colours, (x, y, step / 2, step / 2, 0.0), 2 * planes.shape[2], 2 * planes.shape[1], PLAIN)[
-        0, ::2, ::2
-    ]
+    dense = sampled(colours, (x, y, step / 2, step / 2, 0.0), 2 * planes.shape[2], 2 * planes.shape[1], PLAIN)
+    rough = dense[0, ::2, ::2]
     weighted = (rough * planes[WEIGHT]).ravel().astype(float)
     squares = (planes[LIGHT:CHANGES].reshape(CHANGES - LIGHT, -1) @ weighted) ** 2
     return float(squares[-1] / max(weighted @ rough.ravel() - squares[:-1].sum(), 1e-3))
@@ -151,8 +159,8 @@ def _grid(size: np.ndarray, centre: np.ndarray, step: float) -> tuple[int, int, 
     return columns + 7 & -8, rows, step, centre[0] + columns % 2 * step / 2, centre[1]
 
 
-def _fill(planes: np.ndarray, stiffness: np.ndarray) -> tuple[tuple[float, float], np.ndarray]:
-    """Fill a view's planes from its WEIGHT and LUMA. Returns its NORM and EDGE, and its solver."""
+def _fill(planes: np.ndarray, stiffness: np.ndarray) -> tuple[tuple[float, float, float], np.ndarray]:
+    """Fill a view's planes from its WEIGHT and LUMA. Returns its NORM, EDGE and FINENESS, and its solver."""
     luma, (rows, columns) = planes[LUMA], planes.shape[1:]
     x, y = (
         np.arange(columns, dtype=np.float32) - (columns - 1) / 2,
@@ -180,5 +188,6 @@ def _fill(planes: np.ndarray, stiffness: np.ndarray) -> tuple[tuple[float, float
     bases[:] = mixing @ exact
     sizes = gram.diagonal()[first:].copy()
     sizes[:SCALE], sizes[SCALE:BLUR] = sizes[:SCALE].mean(), sizes[SCALE:BLUR].mean()
-    solver = np.linalg.inv((mixing @ gram @ mixing.T)[first:, first:] + np.diag(stiffness * sizes))
-    return (factor[-1, -1], edge), solver
+    products, norm = (mixing @ gram @ mixing.T)[first:, first:], factor[-1, -1]
+    solver = np.linalg.inv(products + np.diag(stiffness * sizes))
+    return (norm, edge, math.sqrt(abs(products[BLUR, BLUR])) / norm), solver
