@@ -16,7 +16,7 @@ SHARPEST = 0.84  # a view is used only if its points lie at least so many of the
 AMOUNTS = 32  # room for what `fit` writes
 _MOST_STRETCH = 1.18  # hinting makes text wider or narrower at each zoom
 _LEAST_GAIN = 0.08
-_USUAL_CEILING = 0.8  # limits ease for a view with less
+_USUAL_CEILING = 0.88  # limits ease for a view with less
 
 
 class Limits(NamedTuple):

@@ -1,6 +1,8 @@
 """The pipeline of a model with references: sieve, glance, alignment, comparison, non-maximum suppression."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +28,7 @@ _LIMITS = {
 }
 _FINEST_STEP = 0.6  # a level that is enlarged further shows nothing new
 _FINE = 1.5  # a level with a smaller step needs grey at full size
-_CANDIDATES_PER_JOB = 4000
+_TILES_PER_JOB, _CANDIDATES_PER_JOB = 96, 4000
 
 
 class Checked(NamedTuple):
@@ -80,9 +82,8 @@ class MatchingEngine(Engine):
 
     def propose(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
         """The sieve's local maxima or, if a reference has none to speak of, all its survivors."""
-        if not self._slides:
-            return super().propose(pyramid, scope, threads, angles)
-        return scan(self.program, pyramid, self.tiles(pyramid, scope, angles), self.strict_step, maxima=False)
+        sift = partial(scan, self.program, pyramid, strict_step=self.strict_step, maxima=not self._slides)
+        return over_tiles(sift, self.tiles(pyramid, scope, angles), threads)
 
     def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
         found = self.check(pyramid, self.propose(pyramid, scope, threads, angles), scope, threads).compared
@@ -120,6 +121,12 @@ class MatchingEngine(Engine):
     def smallest(self, scope: Scope) -> np.ndarray:
         """For each cell, the smallest size to search for."""
         return self._own_sizes if scope.own_sizes else np.full(len(self._boxes), scope.min_size)
+
+
+def over_tiles(job: Callable[[np.ndarray], np.ndarray], planned: np.ndarray, threads: int) -> np.ndarray:
+    """The candidates that a job gives for each run of tiles, in order."""
+    each = _TILES_PER_JOB if threads == 1 else max(min(len(planned) // (4 * threads), _TILES_PER_JOB), 12)
+    return np.vstack(in_parallel(lambda index: job(planned[index * each :][:each]), -(-len(planned) // each), threads))
 
 
 def _distinct(found: np.ndarray) -> np.ndarray:

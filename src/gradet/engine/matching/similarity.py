@@ -13,7 +13,7 @@ from gradet.engine.candidates import ANGLE, CELL, HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.jit import kernel
 from gradet.engine.lanes import load, maximum, pointer, splat, store
 from gradet.engine.matching.sampling import PLAIN, sample, spare_size
-from gradet.engine.matching.search import MatchingEngine
+from gradet.engine.matching.search import MatchingEngine, over_tiles
 from gradet.engine.matching.views import layers
 from gradet.engine.program import compile_sieve
 from gradet.engine.pyramid import Pyramid
@@ -21,7 +21,6 @@ from gradet.engine.scan import scan
 from gradet.engine.scratch import scratch
 from gradet.engine.search import Scope
 from gradet.engine.suppression import ONE_OBJECT, suppress
-from gradet.engine.threads import in_parallel
 from gradet.model import Cell, Model, Reference, Stage
 from gradet.model.effort import SIMILAR
 
@@ -30,7 +29,7 @@ _CANDIDATES = 800  # are ranked for each reference, and one more for each copy o
 _LARGER = 0.05  # large windows are few, so each octave of size counts as this share of the relations
 _BINS, _SIDE = 8, 4  # histograms along a square reference, and the samples along each
 _SHARPNESS = 20.0  # the log-odds that a correlation stands for when boxes vote
-_TILES_PER_JOB, _CANDIDATES_PER_JOB = 48, 1000
+_CANDIDATES_PER_JOB = 1000
 _TURNS = np.arange(8) * np.pi / 4
 _DIRECTIONS = np.array([np.cos(_TURNS), np.sin(_TURNS)], np.float32)
 
@@ -51,14 +50,12 @@ class SimilarityEngine(MatchingEngine):
     def search(self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None) -> np.ndarray:
         aligned = super().search(pyramid, scope, threads, angles)
         sure = aligned[:, LOG_ODDS] >= math.log(SIMILAR / (1 - SIMILAR))
-        planned = self.tiles(pyramid, scope, angles)
 
-        def propose(index: int) -> np.ndarray:
-            part = planned[index * _TILES_PER_JOB :][:_TILES_PER_JOB]
+        def propose(part: np.ndarray) -> np.ndarray:
             return self._likeliest(scan(self._lenient, pyramid, part, self.strict_step), pyramid, scope)
 
-        parts = in_parallel(propose, -(-len(planned) // _TILES_PER_JOB), threads)
-        found = np.vstack([aligned[~sure], self._likeliest(np.vstack(parts), pyramid, scope)])
+        proposed = over_tiles(propose, self.tiles(pyramid, scope, angles), threads)
+        found = np.vstack([aligned[~sure], self._likeliest(proposed, pyramid, scope)])
         owners = self.owners[found[:, CELL].astype(int)]
         for number, (weights, descriptors) in enumerate(self._exemplars):
             rows = np.flatnonzero(owners == number)

@@ -27,7 +27,8 @@ RUNG = math.sqrt(2)  # between the steps of two views of the whole
 
 _STIFFNESS = np.array([0.02, 0.02, 0.02, 0.15, 0.05, 0.02, 0.02])  # keeps a change that the picture cannot show at zero
 _GLANCE_STIFFNESS = np.array([0.02, 0.02, 0.1, 1.0, 0.3, 0.05, 1.0])  # a blob shows little but its place
-_SLIDES = 0.08
+_SLIDES = 0.08  # a window with less than this share of its slope along an edge sees only that edge
+_PIECE = 2048  # points whose planes stay in the cache as float64
 _GROWTH = 3  # a pose that fits a part holds well enough over so many times its width
 
 
@@ -178,14 +179,17 @@ def _fill(planes: np.ndarray, stiffness: np.ndarray) -> tuple[tuple[float, float
     weight, bases = planes[WEIGHT].ravel(), planes[LIGHT:LUMA].reshape(LUMA - LIGHT, -1)
     slopes = changes[BOLDNESS].ravel() ** 2
     edge = math.sqrt((weight * slopes) @ slopes / (weight @ slopes + 1e-6))
-    exact = bases.astype(float)
-    gram = (exact * weight) @ exact.T + 1e-6 * np.eye(len(bases))
+    gram, pieces = 1e-6 * np.eye(len(bases)), [slice(n, n + _PIECE) for n in range(0, len(weight), _PIECE)]
+    for piece in pieces:
+        exact = bases[:, piece] * np.sqrt(weight[piece], dtype=float)
+        gram += exact @ exact.T
     first = CHANGES - LIGHT
     factor = np.linalg.cholesky(gram[:first, :first])
     mixing = np.eye(len(bases))
     mixing[:first, :first] = inverse = np.linalg.inv(factor)
     mixing[first:, :first] = -gram[first:, :first] @ inverse.T @ inverse
-    bases[:] = mixing @ exact
+    for piece in pieces:
+        bases[:, piece] = mixing @ bases[:, piece]
     sizes = gram.diagonal()[first:].copy()
     sizes[:SCALE], sizes[SCALE:BLUR] = sizes[:SCALE].mean(), sizes[SCALE:BLUR].mean()
     products, norm = (mixing @ gram @ mixing.T)[first:, first:], factor[-1, -1]
