@@ -1,4 +1,5 @@
 import io
+import json
 import pickle
 import re
 import subprocess
@@ -7,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors
 import skimage.data
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 from screens import ARROW, BOXES, crop, screen
 
 import gradet
@@ -77,6 +79,24 @@ def test_a_photo_is_found_in_dim_uneven_light_with_noise_and_jpeg(astronaut):
     Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG", quality=50)
     (found,) = gradet.template(astronaut[80:170, 180:270]).detect(file.getvalue())
     assert found.xyxy == pytest.approx([180, 80, 270, 170], abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["left", "Save"])
+def test_a_soft_screen_is_matched_as_a_sharp_one(name):
+    soft = Image.fromarray(screen()).filter(ImageFilter.GaussianBlur(0.8))
+    assert_boxes(gradet.template(crop(name)).detect(soft), [name])
+
+
+def test_a_photo_is_found_out_of_focus(astronaut):
+    soft = Image.fromarray(astronaut).filter(ImageFilter.GaussianBlur(1.5))
+    (found,) = gradet.template(astronaut[90:154, 190:254]).detect(soft)
+    assert found.xyxy == pytest.approx([190, 90, 254, 154], abs=0.5)
+
+
+def test_a_patch_of_a_photo_is_not_found_tiny_in_another(astronaut):
+    tissue = skimage.data.immunohistochemistry()
+    patches = [tissue[y : y + 64, x : x + 64] for y in range(32, 448, 96) for x in range(32, 448, 96)]
+    assert not len(gradet.template(patches).detect(astronaut))
 
 
 def icon(size, sprite):
@@ -198,6 +218,17 @@ def test_it_saves_loads_and_pickles_whole(tmp_path):
     assert len(found)
     for copy in (gradet.load(tmp_path / "a.gradet"), pickle.loads(pickle.dumps(detector))):
         assert copy.detect(screen(1.1), threshold=0) == found
+
+
+def test_only_a_model_that_needs_format_3_states_it(tmp_path):
+    plain = replace(gradet.template(crop("left")).model, references=())
+    for model, version in ((plain, 2), (replace(plain, early_prior=True), 3), (gradet.template(crop("left")).model, 3)):
+        gradet.Detector(model).save(path := tmp_path / "a.gradet")
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["gradet"])
+        assert header["version"] == version
+        assert bool({"references", "early_prior"} & header["model"].keys()) == (version == 3)
+        assert gradet.load(path).model.early_prior == model.early_prior
 
 
 def test_inconsistent_references_are_refused():

@@ -69,6 +69,12 @@ def _largest(values: Lanes, spare: Pointer) -> float:
     return max(spare[0], spare[1], spare[2], spare[3], spare[4], spare[5], spare[6], spare[7])
 
 
+@inline
+def _strictness(views: Views, view: Pointer) -> float:
+    """1 for graphics, and for a much shrunken photo, which has as many lookalikes."""
+    return max(views.drawn, min(max(view[v.STEP] - 1.5, 0.0), 1.0))
+
+
 @routine
 def _absorb(
     residual: Pointer, basis: Pointer, weight: Pointer, size: Pair, radii: Pair, most: float, spare: Pointer
@@ -146,8 +152,8 @@ def _shape(views: Views, number: int, residual: Pointer, work: Pointer) -> float
         noise, flat = noise + calm * magnitude(load(flaws, n, 8)), flat + calm
     richness = total(all_edges) + 1e-3
     allowed = _ROOMIEST * richness / math.hypot(richness, _RICH)
-    allowed *= (min(max(view[v.FINENESS], 0.4), 1.1) / _USUAL_FINENESS) ** (0.75 * views.drawn)
-    allowed = math.hypot(allowed, _NOISY * total(noise) / (total(flat) + 1e-3))
+    allowed *= (min(max(view[v.FINENESS], 0.4), 1.1) / _USUAL_FINENESS) ** (0.75 * _strictness(views, view))
+    allowed = math.hypot(allowed, _NOISY / view[v.STEP] * total(noise) / (total(flat) + 1e-3))
     usual = math.sqrt(total(all_flaws) / richness)  # where all else is exact, a small flaw is no accident
     return math.sqrt(_largest(worst, spare)) / min(allowed, 0.1 + 4 * usual)
 
@@ -205,7 +211,7 @@ def compare(
             store(residual, n, left * unit)
         bolder = abs(amounts[v.CHANGES + v.BOLDNESS] * scale)
         lost = max(amounts[v.CHANGES + v.BLUR] * scale * view[v.FINENESS] - _USUAL_LOSS, 0.0)
-        altered = views.drawn * min(_BOLDER * bolder + _BLURRIER * lost, 2.0)
+        altered = _strictness(views, view) * min(_BOLDER * bolder + _BLURRIER * lost, 2.0)
         shape = _shape(views, number, residual, work) * math.exp(altered)
         colour = _colour(views, number, chroma, abs(gain), work) if coloured and shape < 2 else 0.0
         measures[index, SHAPE], measures[index, COLOUR], measures[index, GAIN] = shape, colour, gain

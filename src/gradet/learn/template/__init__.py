@@ -20,6 +20,8 @@ _ICON, _LEAST_ZOOM, _CHEAP_STEP, _COSTLY_STEP = 12.0, 0.25, 1.43, 0.7
 def template(picture: Pictures, mirrored: bool = False, inverted: bool = False) -> Detector:
     """A detector that finds this very picture, at any size, in other light, and told apart from its lookalikes.
 
+    With a threshold under 0.05, `detect` adds objects that only resemble the picture, most alike first.
+
     Args:
         picture: a path, encoded bytes, a PIL image or an array. Its transparent pixels count for nothing. A list gives
             a class for each, named after its file, and a dict names the classes by its keys.
