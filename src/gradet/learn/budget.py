@@ -55,6 +55,8 @@ class Budget(NamedTuple):
     swapped: float  # share of objects that get other surroundings
     hidden: float  # share that are partly covered
     crowded: float  # share that stand among others of their class
+    masked: float  # share whose lower half is covered
+    cut: float  # share that the picture's edge cuts deeply
     negated: float  # share whose light and dark are swapped
     near_misses: int  # boxes around the objects to add to the background, where mining finds too few
     distortion: float  # extra stretch, for the views that the examples lack
@@ -68,6 +70,7 @@ class Budget(NamedTuple):
 def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
     """The budget grows, and invented variety shrinks, from ten examples to 50,000."""
     plenty = min(max(math.log(examples / 10) / math.log(5000), 0), 1)
+    abundance = max(2 * plenty - 1, 0)  # from 700 examples up, there are enough to tell an object by half of it
 
     def between(few: float, many: float) -> float:
         return few * (many / few) ** plenty
@@ -95,6 +98,8 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         swapped=between(0.3, 0.1),
         hidden=0.15,
         crowded=0.25 * (examples < 1000),
+        masked=0.06 * abundance,
+        cut=0.12 * abundance,
         negated=0.06 * max(1 - 4 * plenty, 0),
         near_misses=3000 * (examples < 1000),
         distortion=between(0.1, 0.01),

@@ -12,7 +12,13 @@ from gradet.engine.scan import LENIENT_OCTAVES, scan
 from gradet.engine.search import Engine, Scope
 from gradet.learn.boosted.arrangements import Samples, fit_log_odds, grow
 from gradet.learn.budget import StageGoal
-from gradet.learn.data.augmentation import change_surroundings, random_augmentations, random_frames
+from gradet.learn.data.augmentation import (
+    change_surroundings,
+    cover_lower_halves,
+    cut_by_frame,
+    random_augmentations,
+    random_frames,
+)
 from gradet.learn.data.mining import mine
 from gradet.learn.data.poses import Jitter, frames_of
 from gradet.learn.data.rendering import render_greys
@@ -132,9 +138,12 @@ def _object_windows(plan: Plan, shape: Shape, shapes: int, size: tuple[int, int]
     scale = np.divide(shape.box, size)
     augmentations["frame"] *= np.tile(scale * 1.5, 2)
     augmentations["noise"] /= 2  # a level's pixel averages more of the image's than a patch's does
-    change_surroundings(
-        rng, augmentations, others, poses.objects * np.tile(scale, 2), plan.budget.swapped, plan.budget.hidden / 2
-    )
+    boxes, budget = poses.objects * np.tile(scale, 2), plan.budget
+    change_surroundings(rng, augmentations, others, boxes, budget.swapped, budget.hidden / 2)
+    if budget.masked:
+        cover_lower_halves(rng, augmentations, others, boxes, budget.masked)
+    if budget.cut:
+        cut_by_frame(rng, augmentations, boxes, size, budget.cut)
     return frames_of(poses.boxes, shape.box), augmentations
 
 

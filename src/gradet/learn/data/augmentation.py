@@ -102,3 +102,32 @@ def change_surroundings(
     centres = boxes[:, :2] + np.column_stack([np.cos(direction), np.sin(direction)]) * boxes[:, 2:] * 0.55
     halves = boxes[:, 2:] * rng.uniform(0.15, 0.45, (count, 2))
     augmentations["hidden"][hide] = np.hstack([centres - halves, centres + halves])[hide]
+
+
+def cover_lower_halves(
+    rng: np.random.Generator, augmentations: np.ndarray, others: np.ndarray, boxes: np.ndarray, share: float
+) -> None:
+    """Hide the lower half of some objects behind something plain, as a mask, a scarf or a wall does.
+
+    `others` and `boxes` are as for `change_surroundings`.
+    """
+    chosen = np.flatnonzero(rng.random(len(augmentations)) < share)
+    count, covers = len(chosen), others[chosen]
+    covers[:, 3:5] *= np.exp(rng.uniform(-5, -1.5, (count, 2)))  # magnified to a colour, or to a few folds
+    corners = rng.uniform([-0.6, -0.04, 0.38, 0.42], [-0.38, 0.14, 0.6, 0.62], (count, 4))
+    augmentations["other"][chosen] = covers
+    augmentations["hidden"][chosen] = np.tile(boxes[chosen, :2], 2) + corners * np.tile(boxes[chosen, 2:], 2)
+    augmentations["bevel"][chosen] = rng.uniform(0.05, 0.28, count) * boxes[chosen, 2:].min(1)
+
+
+def cut_by_frame(
+    rng: np.random.Generator, augmentations: np.ndarray, boxes: np.ndarray, size: tuple[int, int], share: float
+) -> None:
+    """End the picture within some objects, up to a little past their middle. Patches are of `size`."""
+    chosen = np.flatnonzero(rng.random(len(augmentations)) < share)
+    sides = rng.choice(4, len(chosen), p=[0.37, 0.1, 0.37, 0.16])  # left, top, right, bottom
+    axes, outward = sides % 2, np.sign(sides - 1.5)
+    beyond_middle = rng.triangular(-0.1, 0, 0.35, len(chosen)) * boxes[chosen, 2 + axes]
+    augmentations["frame"][chosen] = -1, -1, 1, 1
+    # The pixel that the edge falls in is kept whole.
+    augmentations["frame"][chosen, sides] = boxes[chosen, axes] + outward * (beyond_middle - 0.5 / np.take(size, axes))

@@ -17,6 +17,7 @@ AUGMENTATION = np.dtype(
         ("other", "f8", 6),  # the frame of a second patch, whose picture is -1 if none is needed
         ("kept", "f4", 5),  # centre, half sides and roundness of what the second patch does not replace
         ("hidden", "f4", 4),  # left, top, right and bottom of what it covers all the same
+        ("bevel", "f4"),  # how much of those corners it leaves
         ("frame", "f4", 4),  # where the picture ends, and its border repeats
         ("blur", "f4"),  # below zero it sharpens
         ("saturation", "f4"),
@@ -120,14 +121,15 @@ def _unit(values: Lanes) -> Lanes:
 
 
 @routine
-def _paste(patch: Pointer, other: Pointer, places: np.ndarray, side: int, kept: Pointer, hidden: Pointer) -> None:
-    count = places.shape[1]
+def _paste(patch: Pointer, other: Pointer, places: np.ndarray, side: int, augmentation: np.void) -> None:
+    count, kept, hidden = places.shape[1], pointer(augmentation["kept"], 0), pointer(augmentation["hidden"], 0)
     for n in range(0, count, 8):
         x, y = load(places, n, 8), load(places, count + n, 8)
         u, v = (x - kept[0]) * (1 / kept[2]), (y - kept[1]) * (1 / kept[3])
         u, v = u * u, v * v
         outside = (maximum(u, v) + minimum(u, v) * kept[4] - 1.0) * (min(kept[2], kept[3]) * side / 2)
-        covered = maximum(maximum(x - hidden[2], y - hidden[3]), maximum(x * -1.0 + hidden[0], y * -1.0 + hidden[1]))
+        across, down = maximum(x - hidden[2], x * -1.0 + hidden[0]), maximum(y - hidden[3], y * -1.0 + hidden[1])
+        covered = maximum(maximum(across, down), (across + down + augmentation["bevel"]) * 0.7)
         share = _unit(maximum(outside, covered * -side))
         for at in range(n, 3 * count, count):
             ours = load(patch, at, 8)
@@ -230,14 +232,7 @@ def _render(
         _sample(tables, pointer(frames, 6 * n), width, height, patch, spare)
         if augmentation["other"][0] >= 0:
             _sample(tables, pointer(augmentation["other"], 0), width, height, other, spare)
-            _paste(
-                patch,
-                other,
-                places,
-                min(width, height),
-                pointer(augmentation["kept"], 0),
-                pointer(augmentation["hidden"], 0),
-            )
+            _paste(patch, other, places, min(width, height), augmentation)
         for colour in range(3 if augmentation["blur"] else 0):
             _blur(pointer(patch, colour * count), width, height, augmentation["blur"], spare)
         _relight(patch, places, augmentation, pointer(noise, 0))

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.verifier import ANGLE_UNIT, SHIFT_UNIT
-from gradet.learn.data.augmentation import change_surroundings, negate, random_augmentations, random_frames
+from gradet.learn.data.augmentation import (
+    change_surroundings,
+    cover_lower_halves,
+    cut_by_frame,
+    negate,
+    random_augmentations,
+    random_frames,
+)
 from gradet.learn.data.poses import Poses, frames_of
 from gradet.learn.nets.architectures import Architecture
 from gradet.learn.nets.net import SHARD
@@ -75,6 +82,10 @@ class HardExampleSampler:
         boxes = in_shards(places, places[rng.integers(len(places), size=len(alarms))]) / context
         others = random_frames(rng, self.plan.examples, len(frames), self.patch)
         change_surroundings(rng, augmentations, others, boxes, budget.swapped, budget.hidden)
+        if budget.masked:
+            cover_lower_halves(rng, augmentations, others, boxes, budget.masked)
+        if budget.cut:
+            cut_by_frame(rng, augmentations, boxes, self.patch, budget.cut)
         frames, augmentations = frames.reshape(shards, SHARD, 6), augmentations.reshape(shards, SHARD)
         return Minibatches(
             frames, augmentations, targets, weights, chosen.reshape(shards, -1), drawn.reshape(shards, -1)
