@@ -27,6 +27,7 @@ class NetBudget(NamedTuple):
     frozen: int  # so many first layers stay as the base has them
     rounds: int  # of mining
     passed: float = 1.0  # the share of its false alarms that it passes on
+    wider: float = 0.0  # context that it sees beyond the base's
 
 
 class _Hurry(NamedTuple):
@@ -47,6 +48,7 @@ class Budget(NamedTuple):
     draws: int  # from those, for one arrangement
     goals: tuple[StageGoal, ...]
     mined_pixels: float  # in one round
+    mined_size: float  # the later nets' false alarms are mined from this size up, if the model's own is larger
     nets: tuple[NetBudget, ...]
     rate: float  # of learning
     sure: float  # log-odds that a net is hardly ever wrong about
@@ -86,10 +88,16 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         draws=growing(500, 12_000),
         goals=tuple(g._replace(arrangements=8 * round(g.arrangements * length / 8)) for g in _STAGE_GOALS),
         mined_pixels=growing(1e7 * several**0.5, 2e9),
+        mined_size=24 - 7 * abundance,
         nets=(
             NetBudget(patches=growing(14e3 * several**0.7, 8e6), frozen=0, rounds=1, passed=between(0.22, 0.17)),
             NetBudget(patches=growing(16e3 * several**0.7, 10e6), frozen=0, rounds=2, passed=between(0.22, 0.27)),
-            NetBudget(patches=growing(30e3 * several**0.7, 17e6), frozen=int(plenty < 0.3), rounds=4),
+            NetBudget(
+                patches=growing(30e3 * several**0.7, 17e6),
+                frozen=int(plenty < 0.3),
+                rounds=4 + int(3 * abundance),
+                wider=0.35 * abundance,
+            ),
         ),
         rate=between(0.01, 0.025),
         sure=between(30, 4),

@@ -30,14 +30,22 @@ _CALIBRATION = 1.5, -1.5  # training shows far more objects than scenes do, and 
 
 def learn_verified(plan: Plan, sieve: Model, earlier: Model | None = None) -> Model:
     """The nets start from the base, or from those of an `earlier` model of the same classes."""
-    model = _with_angles(plan, sieve)
-    for number, (architecture, budget) in enumerate(zip(ARCHITECTURES, plan.budget.nets, strict=True)):
-        if earlier:
-            start = [(layer.weights, layer.bias) for layer in earlier.verifiers[number].layers]
-        else:
-            start = _any_object(base_weights(number), len(plan.examples.classes))
-        model = _add_verifier(plan, model, architecture, start, budget)
-    return _for_use(plan, model)
+    model = sieve
+    for _ in ARCHITECTURES:
+        model = with_next_net(plan, model, earlier)
+    return for_use(plan, model)
+
+
+def with_next_net(plan: Plan, model: Model, earlier: Model | None = None) -> Model:
+    """One step of `learn_verified`, for a training that is long enough to be saved between them."""
+    number = len(model.verifiers)
+    if earlier:
+        start = [(layer.weights, layer.bias) for layer in earlier.verifiers[number].layers]
+    else:
+        start = _any_object(base_weights(number), len(plan.examples.classes))
+    architecture, budget = ARCHITECTURES[number], plan.budget.nets[number]
+    architecture = architecture._replace(context=architecture.context + budget.wider)
+    return _add_verifier(plan, _with_angles(plan, model), architecture, start, budget)
 
 
 def _with_angles(plan: Plan, model: Model) -> Model:
@@ -65,14 +73,18 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
     # Large examples are confused with large things, of which a search from the smallest size would find too few.
     spread = float(np.clip(np.log2(np.percentile(plan.examples.sizes, 25) / 2 / plan.min_size), 0, 1.0))
 
+    # A net that has seen small objects, and no background as small, takes any blur for an object.
+    small = replace(plan, min_size=min(plan.min_size, plan.budget.mined_size))
+    spread += math.log2(plan.min_size / small.min_size)
+
     def joined(verifier: Verifier) -> Model:
         return replace(model, verifiers=(*model.verifiers, verifier), keypoint_names=plan.examples.keypoint_names)
 
     def false_alarms(verifier: Verifier | None) -> tuple[np.ndarray, np.ndarray]:
         if verifier:
-            return _false_alarms(plan, joined(verifier), pixels / 2, _HARD, spread)
+            return _false_alarms(small, joined(verifier), pixels / 2, _HARD, spread)
         if model.verifiers:
-            return _false_alarms(plan, model, pixels, model.verifiers[-1].threshold - 1, spread)
+            return _false_alarms(small, model, pixels, model.verifiers[-1].threshold - 1, spread)
         return _false_alarms(plan, model, pixels / 2, -np.inf, spread)
 
     verifier = learn_verifier(
@@ -81,7 +93,7 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
     return joined(verifier) if budget.passed == 1 else _passing(plan, joined(verifier), _TRAINING_SHARE)
 
 
-def _for_use(plan: Plan, model: Model) -> Model:
+def for_use(plan: Plan, model: Model) -> Model:
     """Set how much each net passes on, and how their verdicts are joined."""
     budget, (first, *later) = plan.budget, model.verifiers
     prior = size_prior(plan.examples, budget.prior)
