@@ -24,7 +24,7 @@ from gradet.model import Model, read_model, write_model
 
 TRAINING = "faces-train/crops/train.json", "faces-train/scenes/train.json", "masks/train.json"
 VALIDATION = "faces-train/scenes/val.json"
-PORTRAIT, MASKED, PROFILE = 0.35, 3.0, 1.6  # how often each is drawn, against another face
+PORTRAIT, MASKED, PROFILE = 0.5, 3.0, 1.4  # how often each is drawn, against another face
 
 
 def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from gradet.errors import GradetError, ModelError
 from gradet.files import StrPath
 from gradet.images import ImageSource, read_image
 from gradet.model import Model, read_model, write_model
-from gradet.model.effort import SIMILAR, for_many_angles, for_speed
+from gradet.model.effort import SIMILAR, for_many_angles, for_recall, for_speed
 
-Effort = Literal["best", "fast"]
+Effort = Literal["best", "fast", "thorough"]
 
 _SIZE_TOLERANCE = 1.25  # a box may be this far outside the sizes asked for, since its own size is an estimate
 _BUNDLED = Path(__file__).parent / "models"
@@ -94,6 +94,7 @@ class Detector:
             max_size: the largest object. By default, one that fills the frame.
             threshold: the lowest score to report, from 0 to 1. By default, the model's own.
             effort: "fast" makes the default `min_size` a quarter larger, and gives up sooner on doubtful windows.
+                "thorough" makes it a quarter smaller, and follows up more of them, in about three times the time.
             rotation: how many degrees either way, up to 180, an object may be rotated.
             threads: how many threads a large picture may use. By default, one for each core.
         """
@@ -120,12 +121,12 @@ class Detector:
 
     def engine(self, effort: Effort, rotation: float = 0, threshold: float = 1) -> Engine:
         """The compiled model that searches with these options. Each is compiled when it is first needed."""
-        if effort not in ("best", "fast"):
-            raise GradetError(f'effort must be "best" or "fast", not {effort!r}')
+        if effort not in get_args(Effort):
+            raise GradetError(f'effort must be "fast", "best" or "thorough", not {effort!r}')
         many_angles = rotation > 3 * self.model.tilt
         similar = threshold < SIMILAR and bool(self.model.references)
         if (key := (effort, many_angles, similar)) not in self._engines:
-            model = for_speed(self.model) if effort == "fast" else self.model
+            model = self.model if effort == "best" else (for_speed if effort == "fast" else for_recall)(self.model)
             self._engines[key] = _compiled(for_many_angles(model) if many_angles else model, similar)
         return self._engines[key]
 

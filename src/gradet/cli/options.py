@@ -69,7 +69,7 @@ class Search:
     threshold
         The lowest score to report, from 0 to 1. Default: the model's own.
     effort
-        `fast` may skip small objects. Default: best.
+        `fast` may skip small objects; `thorough` finds smaller and fainter ones, more slowly. Default: best.
     rotation
         Degrees of tilt to search either way, up to 180.
     """
@@ -77,7 +77,7 @@ class Search:
     min_size: Annotated[float | None, Parameter(validator=Number(gte=4))] = None
     max_size: Annotated[float | None, Parameter(validator=Number(gte=4))] = None
     threshold: Annotated[float | None, Parameter(validator=Number(gte=0, lte=1))] = None
-    effort: Literal["best", "fast"] | None = None
+    effort: Literal["fast", "best", "thorough"] | None = None
     rotation: Annotated[float | None, Parameter(validator=Number(gte=0, lte=180))] = None
 
     def given(self) -> dict[str, Any]:

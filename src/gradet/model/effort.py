@@ -29,3 +29,8 @@ def for_speed(model: Model) -> Model:
     return replace(
         stricter(model, 0.7, 1.1), min_size=1.25 * model.min_size, levels_per_octave=levels, second_look=False
     )
+
+
+def for_recall(model: Model) -> Model:
+    """The model that effort="thorough" runs: smaller objects too, and more of the doubtful windows."""
+    return replace(stricter(model, -0.4, -0.5), min_size=max(0.75 * model.min_size, 4))
