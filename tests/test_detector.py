@@ -29,7 +29,7 @@ def finds(found, boxes):
 
 
 def test_the_astronaut(faces, astronaut):
-    for effort in ("best", "fast"):
+    for effort in ("fast", "best", "thorough"):
         found = faces.detect(astronaut, effort=effort)
         assert list(found.labels) == ["face"]
         assert finds(found, FACE)
@@ -62,6 +62,12 @@ def test_dappled_shade(faces, astronaut, seed):
 def test_every_size(faces, astronaut, size):
     zoom = size / np.sqrt((FACE[0, 2:] - FACE[0, :2]).prod())
     assert finds(faces.detect(Image.fromarray(astronaut).resize([round(512 * zoom)] * 2)), FACE * zoom)
+
+
+def test_a_thorough_search_finds_smaller_faces(faces, astronaut):
+    small = Image.fromarray(astronaut).resize((74, 74))  # the face has 15 px
+    assert not len(faces.detect(small, effort="fast"))
+    assert finds(faces.detect(small, effort="thorough"), FACE * 74 / 512)
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
                 patches=growing(30e3 * several**0.7, 17e6),
                 frozen=int(plenty < 0.3),
                 rounds=4 + int(3 * abundance),
-                wider=0.35 * abundance,
+                wider=0.25 * abundance,
             ),
         ),
         rate=between(0.01, 0.025),
