@@ -30,7 +30,7 @@ def write(path, frames, times=None, codec="libx264", layout="yuv420p", turn=0, m
         output.metadata["location"] = "+48.8577+002.2950/"
         base = Fraction(1, 1000 if times else 25)
         stream = output.add_stream(codec, 25, {"crf": "12", "x265-params": "log-level=none"}, time_base=base)
-        stream.height, stream.width, stream.pix_fmt = *stored[0].shape[:2], layout
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *stored[0].shape[:2], layout
         stream.set_display_rotation(turn, hflip=mirror)
         for tag, value in tags.items():
             setattr(stream.codec_context, tag, value)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gradet.video import reading
+from gradet.video.sound import AAC_OPTIONS
 
 
 def record(path, codec, loud=(0, 1), seconds=1, start=0, rate=48000, layout="mono", piece=None, tracks=1):
@@ -16,9 +17,10 @@ def record(path, codec, loud=(0, 1), seconds=1, start=0, rate=48000, layout="mon
     times = np.arange(rate * seconds) / rate
     tone = (np.sin(times * 3000) / 2 * (times >= loud[0]) * (times < loud[1])).astype(np.float32)
     piece, fifth = piece or rate // 5, rate // 5
-    with av.open(path, "w") as output:
+    with av.open(path, "w", container_options={"movie_timescale": "1000"}) as output:  # the unit of edit lists
         video = output.add_stream("mpeg2video", 5, width=32, height=32)
-        sounds = [output.add_stream(codec, rate, layout=layout, bit_rate=192_000) for _ in range(tracks)]
+        options = AAC_OPTIONS if codec == "aac" else {}
+        sounds = [output.add_stream(codec, rate, options, layout=layout, bit_rate=192_000) for _ in range(tracks)]
         for number in range(5 * seconds):
             frame = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
             frame.pts = number
@@ -27,7 +29,7 @@ def record(path, codec, loud=(0, 1), seconds=1, start=0, rate=48000, layout="mon
                 sounds, range(max(number * fifth, start * rate), (number + 1) * fifth, piece)
             ):
                 samples = av.AudioFrame.from_ndarray(
-                    np.tile(tone[at : at + piece], (sound.channels, 1)), "fltp", layout
+                    np.tile(tone[at : at + piece], (sound.cctx.channels, 1)), "fltp", layout
                 )
                 samples.sample_rate, samples.time_base, samples.pts = rate, Fraction(1, rate), at
                 output.mux(sound.encode(samples))

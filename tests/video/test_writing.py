@@ -117,7 +117,7 @@ def test_pixel_shape_and_date_are_kept(target, tmp_path):
     copy = clips.copied(containers.describe(source, containers.box(b"pasp", struct.pack(">2I", 3, 2))), target)
     with av.open(copy) as file:
         stream = file.streams.video[0]
-        assert stream.width * stream.sample_aspect_ratio / stream.height == Fraction(2)
+        assert stream.cctx.width * stream.sample_aspect_ratio / stream.cctx.height == Fraction(2)
         assert file.metadata["creation_time"] == date
 
 

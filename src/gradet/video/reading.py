@@ -71,8 +71,9 @@ class Video:
         if not moving or not moving[0].codec_context:
             raise ImageError(f"{name} holds no video that can be decoded; export it as H.264 in MP4")
         self.container, self.hidden, self.name, self.stream, self.threads = container, hidden, name, moving[0], threads
-        self.time_base = self.stream.time_base or Fraction(1, 90000)
-        self.rate = self.stream.guessed_rate or self.stream.average_rate or Fraction(25)
+        self.time_base = _fraction(self.stream.time_base) or Fraction(1, 90000)
+        self.rate = _fraction(self.stream.guessed_rate or self.stream.average_rate) or Fraction(25)
+        self.aspect = _fraction(self.stream.sample_aspect_ratio) or Fraction(1)
         self.step = round(1 / self.rate / self.time_base)
         self.seconds = (container.duration or 0) / av.time_base
         self.crop = hidden.crops.get(self.stream.index, (0, 0, 0, 0))
@@ -102,6 +103,7 @@ class Video:
         end, decoder, display = 0.0, self._decoder(), Display(self.crop, self.time_base, self._format == "avi")
         with _explained(self.name):
             for packet in self.container.demux():
+                assert packet.stream
                 if packet.pts is not None:
                     unit = packet.stream.time_base or self.time_base
                     end = max(end, float((packet.pts + (packet.duration or 0)) * unit))
@@ -111,8 +113,8 @@ class Video:
                     if self._format == "mov" and (frame.pts or 0) + (frame.duration or self.step) <= 0:
                         continue  # cut from the start of a fragmented file, where FFmpeg does not drop it
                     self._prepare(frame, decoder.reorder_depth)
-                    yield from (Frame(shown.time, shown) for shown in display.push(frame))
-            yield from (Frame(shown.time, shown) for shown in display.flush())
+                    yield from (Frame(shown.time or 0.0, shown) for shown in display.push(frame))
+            yield from (Frame(shown.time or 0.0, shown) for shown in display.flush())
         if self.stream.index not in self._clocks:
             raise ImageError(f"{self.name} holds no frames; copy or export it again")
         cut = (self.container.start_time or 0) < -av.time_base / 4  # a fragmented file's length counts its cut start
@@ -131,13 +133,13 @@ class Video:
 
     def _clock(self, stream: av.stream.Stream) -> _Clock:
         if stream.index not in self._clocks:
-            unit = stream.time_base or self.time_base
+            unit = _fraction(stream.time_base) or self.time_base
             self._clocks[stream.index] = _Clock(unit, -round(self.start / unit), int(stream is self.stream))
         return self._clocks[stream.index]
 
     def _stamped(self, packet: av.Packet) -> av.Packet:
         # What was cut out has times outside the sequence, and a packet of unknown length gives no time to the next.
-        if not packet.is_discard and (packet.pts is not None or packet.duration):
+        if packet.stream and not packet.is_discard and (packet.pts is not None or packet.duration):
             packet.pts = packet.dts = self._clock(packet.stream).stamp(packet.pts, packet.duration or 0)
         return packet
 
@@ -158,7 +160,7 @@ class Video:
 
     def pixels(self, frame: Frame) -> np.ndarray:
         """The frame as it is shown: (H, W, 3) uint8, with any strides."""
-        width = round(frame.stored.width * (self.stream.sample_aspect_ratio or 1))
+        width = round(frame.stored.width * self.aspect)
         with _explained(self.name):
             return self.upright(self._to_rgb.reformat(frame.stored, width, format="rgb24", threads=1).to_ndarray())
 
@@ -178,9 +180,14 @@ def open_video(source: StrPath | bytes, name: str | None = None, threads: int = 
             # FFmpeg would take a colon in a path for a protocol.
             file = io.BytesIO(source) if isinstance(source, bytes) else stack.enter_context(Path(source).open("rb"))
             options = dict(_OPTIONS)
-            container = stack.enter_context(av.open(file, "r", container_options=options, metadata_errors="replace"))
+            container = stack.enter_context(av.open(file, "r", container_options=options))
             hidden = read_hidden(container, file)
         yield Video(source, container, hidden, name, threads)
+
+
+def _fraction(value: av.AVRational) -> Fraction:
+    """0 for a value that is not known."""
+    return Fraction(value.num, value.den) if value.den else Fraction(0)
 
 
 @contextmanager

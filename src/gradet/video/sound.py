@@ -14,6 +14,7 @@ import numpy as np
 from gradet.errors import ImageError
 from gradet.video.reading import Video
 
+AAC_OPTIONS = {"aac_coder": "fast"}  # the other coders can loop for ever on a pure tone
 _LEAD_IN = 0.05  # seconds; encoders put up to 2,112 samples before the sound, which a container hides as it does a cut
 _JITTER = 0.1  # seconds by which timestamps may stray before that counts as a gap or an overlap
 _LONGEST_SILENCE = 600  # seconds; a longer gap is a jump in the timestamps
@@ -38,11 +39,12 @@ class EncodedTrack:
     def __init__(self, video: Video, track: av.AudioStream, output: av.container.OutputContainer) -> None:
         self.track, webm = track, output.format.name == "webm"
         *self.cuts, self.end = _edits(video, track.index)
-        self.rate = 44100 if track.sample_rate == 44100 and not webm else 48000
-        self.layout = av.AudioLayout(_LAYOUTS.get(track.channels, "stereo"))
-        stream = output.add_stream("libopus" if webm else "aac", self.rate, layout=self.layout)
+        self.rate = 44100 if track.cctx.sample_rate == 44100 and not webm else 48000
+        self.layout = av.AudioLayout(_LAYOUTS.get(track.cctx.channels, "stereo"))
+        codec, options = ("libopus", {}) if webm else ("aac", AAC_OPTIONS)
+        stream = output.add_stream(codec, self.rate, options, layout=self.layout)
         assert isinstance(stream, av.AudioStream)
-        stream.bit_rate = 96_000 * self.layout.nb_channels
+        stream.cctx.bit_rate = 96_000 * self.layout.nb_channels
         self.stream, self.position = stream, 0
         self._resampler, self._form = av.AudioResampler(), ("", "", 0)
         self._after_cut = True
@@ -140,5 +142,5 @@ def _can_copy(video: Video, index: int, format: str) -> bool:
 def _holds_a_cut(packet: av.Packet, track: av.AudioStream, end: float) -> bool:
     start, length = (float((ticks or 0) * packet.time_base) for ticks in (packet.pts, packet.duration))
     skipped = struct.unpack_from("<II", bytes(packet.get_sidedata("skip_samples")).ljust(8, b"\0"))
-    hidden = max(-start, start + length - end, max(skipped) / (track.sample_rate or 1))
+    hidden = max(-start, start + length - end, max(skipped) / (track.cctx.sample_rate or 1))
     return hidden > _LEAD_IN or (packet.is_discard and start >= 0)

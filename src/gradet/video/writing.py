@@ -55,7 +55,7 @@ def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
                 frame = picture.writable(part.stored)
                 yield Frame(part.time, frame)
                 waiting += picture.packets(frame)
-            elif part.stream.index in sound:
+            elif part.stream and part.stream.index in sound:
                 waiting += sound[part.stream.index].packets(part)
             if picture:  # the header, which the first packet writes, needs the first frame
                 output.mux(waiting)
@@ -105,7 +105,7 @@ class _Picture:
     def __init__(self, video: Video, first: av.VideoFrame, output: av.container.OutputContainer) -> None:
         self.step, self.durations, self.reformatter = video.step, dict[int | None, int](), VideoReformatter()
         deep, webm = is_deep(first), output.format.name == "webm"
-        width, aspect, layout = first.width, video.stream.sample_aspect_ratio or Fraction(1), first.format.name
+        width, aspect, layout = first.width, video.aspect, first.format.name
         if webm:  # only the container could state the pixels' shape, and PyAV does not let it
             width, aspect = round(width * aspect), Fraction(1)
             codec, layout = ("libsvtav1", "yuv420p10le") if deep else ("libvpx-vp9", "yuv420p")  # its VP9 has 8 bits
