@@ -38,3 +38,17 @@ def test_drawing_marks_the_turned_outline_on_a_copy():
 def test_columns_of_unequal_length_are_refused():
     with pytest.raises(ValueError, match="a row for all 1"):
         Detections([[0, 0, 1, 1]], [], ["a"])
+
+
+def test_classes_are_counted():
+    assert list(FOUND[[0, 1, 1]].counts().items()) == [("dog", 2), ("cat", 1)]
+    assert Detections().counts() == {}
+
+
+def test_a_crowd_of_300_leaves_what_is_in_each_box_in_view():
+    corners = np.indices((20, 15)).reshape(2, -1).T * 40 + 40
+    found = Detections(np.hstack([corners, corners + 34]), np.full(300, 0.9), ["a long name"] * 300)
+    drawn = np.asarray(found.draw(np.zeros((1080, 1920), np.uint8))).any(2)
+    for left, top in corners:
+        assert drawn[top + 17, left - 1 : left + 2].any() and not drawn[top + 3 : top + 31, left + 3 : left + 31].any()
+    assert drawn[30:38].any()  # there is room for some captions above

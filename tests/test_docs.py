@@ -65,8 +65,11 @@ def test_a_pages_example_writes_its_file(page, written, run_page):
 def test_the_recipes_find_the_face_and_the_button(run_page, desktop):
     pytest.importorskip("cv2")
     pytest.importorskip("supervision")
+    client = pytest.importorskip("fastapi.testclient").TestClient
     names = run_page("recipes")
-    expected = names["faces"].detect("photo.jpg")
+    expected, post = names["faces"].detect("photo.jpg"), client(names["app"]).post
+    assert post("/detect", files={"picture": Path("photo.jpg").read_bytes()}).json() == expected.to_dict()
+    assert post("/detect", files={"picture": b"photo.jpg"}).status_code == 422
     assert [names[edge] for edge in ("left", "top", "right", "bottom")] == pytest.approx(clips.FACE, abs=18)
     assert names["rectangles"][0] == pytest.approx(expected.xywh[0], abs=8)
     assert names["detections"].xyxy == pytest.approx(expected.xyxy, abs=1)

@@ -1,7 +1,8 @@
 """What a detector found in one picture."""
 
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -35,14 +36,16 @@ class Detections:
             cut, and is the object's own box, before that is rotated by `angles` about its centre.
         scores: (N,) float32, from 0 to 1.
         labels: (N,) class names.
-        keypoints: (N, K, 2) float32 x and y, where they lie in the picture, in the order of `Detector.keypoint_names`.
+        keypoints: (N, K, 2) float32 x and y, where they lie in the picture, in the order of `keypoint_names`.
             K is 0 for a model without keypoints.
         angles: (N,) float32 degrees anticlockwise. They are all 0 without `rotation`.
+        keypoint_names: the names of the K keypoints.
+        size: the width and height of the picture that was searched.
 
     A slice, mask or list of indices gives `Detections`; an integer, or iteration, gives a `Detection`.
     """
 
-    __slots__ = ("angles", "keypoints", "labels", "scores", "xyxy")
+    __slots__ = ("angles", "keypoint_names", "keypoints", "labels", "scores", "size", "xyxy")
 
     def __init__(
         self,
@@ -51,7 +54,10 @@ class Detections:
         labels: ArrayLike = (),
         keypoints: ArrayLike | None = None,
         angles: ArrayLike | None = None,
+        keypoint_names: Sequence[str] = (),
+        size: tuple[int, int] | None = None,
     ) -> None:
+        self.keypoint_names, self.size = tuple(keypoint_names), size
         self.xyxy: np.ndarray = np.asarray(xyxy, np.float32).reshape(-1, 4)
         count = len(self.xyxy)
         self.scores: np.ndarray = np.asarray(scores, np.float32)
@@ -82,14 +88,30 @@ class Detections:
         corners = self.corners
         return np.hstack([corners.min(axis=1), corners.max(axis=1)])
 
+    def counts(self) -> dict[str, int]:
+        """How many there are of each class that was found, the commonest first."""
+        return dict(Counter(self.labels.tolist()).most_common())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What a JSON line of `gradet detect` holds, but for `file`: `width`, `height` and a list of `detections`."""
+        size = dict(zip(("width", "height"), self.size or (), strict=False))
+        names = self.keypoint_names or [str(number) for number in range(self.keypoints.shape[1])]
+        return size | {"detections": describe(self, names)}
+
     def draw(self, image: ImageSource) -> Image.Image:
-        """A new RGB picture with the boxes, labels, scores and keypoints drawn on it. Notebooks display it."""
-        from gradet.images.drawing import COLOURS, draw_outline
+        """A new RGB picture with the boxes, labels, scores and keypoints drawn on it. Notebooks display it.
+
+        In a crowd, a caption that would hide another box or caption loses its score, or is left out.
+        """
+        from gradet.images.drawing import COLOURS, draw_captions, draw_outline
 
         canvas = Image.fromarray(read_image(image)).convert("RGB")
-        for found, corners in zip(self, self.corners, strict=True):
-            colour = COLOURS[zlib.crc32(found.label.encode()) % len(COLOURS)]  # the same in every picture
-            draw_outline(canvas, corners, colour, f"{found.label} {found.score:.2f}", found.keypoints)
+        labels = self.labels.tolist()
+        colours = [COLOURS[zlib.crc32(label.encode()) % len(COLOURS)] for label in labels]  # the same in every picture
+        for corners, colour, points in zip(self.corners, colours, self.keypoints, strict=True):
+            draw_outline(canvas, corners, colour, points)
+        captions = [(f"{label} {score:.2f}", label) for label, score in zip(labels, self.scores.tolist(), strict=True)]
+        draw_captions(canvas, self.bounds, colours, captions)
         return canvas
 
     def __len__(self) -> int:
@@ -103,7 +125,7 @@ class Detections:
         xyxy, scores, labels, keypoints, angles = (column[rows] for column in self._columns())
         if isinstance(rows, int | np.integer):
             return Detection(xyxy, float(scores), str(labels), keypoints, float(angles))
-        return Detections(xyxy, scores, labels, keypoints, angles)
+        return Detections(xyxy, scores, labels, keypoints, angles, self.keypoint_names, self.size)
 
     def __iter__(self) -> Iterator[Detection]:
         return map(
@@ -123,3 +145,22 @@ class Detections:
 
     def _columns(self) -> tuple[np.ndarray, ...]:
         return self.xyxy, self.scores, self.labels, self.keypoints, self.angles
+
+
+def describe(found: Detections, keypoint_names: Sequence[str], angles: bool = False) -> list[dict[str, Any]]:
+    """Detections as JSON, to a hundredth of a pixel. Angles are given on request, or where any is not zero."""
+    rows = [
+        {"xyxy": xyxy, "score": score, "label": label}
+        for xyxy, score, label in zip(rounded(found.xyxy), rounded(found.scores, 5), found.labels.tolist(), strict=True)
+    ]
+    if keypoint_names:
+        for row, points in zip(rows, rounded(found.keypoints), strict=True):
+            row["keypoints"] = {name: xy for name, xy in zip(keypoint_names, points, strict=True) if xy[0] == xy[0]}
+    if angles or found.angles.any():
+        for row, angle in zip(rows, rounded(found.angles), strict=True):
+            row["angle"] = angle
+    return rows
+
+
+def rounded(values: np.ndarray, decimals: int = 2) -> list:
+    return values.astype(np.float64).round(decimals).tolist()

@@ -117,7 +117,7 @@ class Detector:
         xyxy, scores, labels, keypoints, angles = results(
             candidates, engine.model.calibration, threshold, sizes, frame=(width, height), rotated=bool(rotation)
         )
-        return Detections(xyxy, scores, self._names[labels], keypoints, angles)
+        return Detections(xyxy, scores, self._names[labels], keypoints, angles, self.keypoint_names, (width, height))
 
     def engine(self, effort: Effort, rotation: float = 0, threshold: float = 1) -> Engine:
         """The compiled model that searches with these options. Each is compiled when it is first needed."""

@@ -99,3 +99,22 @@ def test_sound_alone_is_no_video(faces, tmp_path):
         output.mux(audio.encode(samples) + audio.encode())
     with pytest.raises(gradet.ImageError, match="holds no video"):
         list(gradet.detect_video(faces, tmp_path / "a.mp4"))
+
+
+def test_a_video_with_undecodable_tags_is_read_and_copied(faces, frames, tmp_path):
+    source = clips.write(tmp_path / "a.mkv", frames[:2], sound="aac")
+    data = source.read_bytes()
+    source.write_bytes(data.replace(b"+48.8577", b"\xe9\xff8.8577").replace(b"und", b"\xe9nd"))
+    assert source.read_bytes() != data
+    assert [len(each.tracks) for each in gradet.detect_video(faces, source, draw=tmp_path / "b.mp4")] == [1, 1]
+
+
+def test_counts_are_of_detections_in_a_picture_and_of_tracks_in_a_video(faces, frames, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    clips.write(tmp_path / "a.mp4", [*frames[:3], *[frames[0] * 0] * 15, *frames[:3]])
+    Image.fromarray(np.hstack(frames[:3])).save("=b.png")
+    assert run(["detect", "a.mp4", "=b.png", "c.png", "--format", "counts"]) == 1
+    rows = capsys.readouterr().out.splitlines()
+    assert rows == ["file,face,error", "a.mp4,2,", "'=b.png,3,", "c.png,,c.png does not exist; check the path"]
+    run(["detect", "=b.png"])
+    assert json.loads(capsys.readouterr().out) == {"file": "=b.png"} | faces.detect("=b.png")[:].to_dict()

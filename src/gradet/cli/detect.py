@@ -16,7 +16,9 @@ def detect(
     /,
     *,
     target: Target = Target(),
-    format: Annotated[Literal["jsonl", "csv", "coco", "yolo", "labelme"] | None, Parameter(alias="-f")] = None,
+    format: Annotated[
+        Literal["jsonl", "csv", "counts", "coco", "yolo", "labelme"] | None, Parameter(alias="-f")
+    ] = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     draw: Path | None = None,
     overwrite: Overwrite = False,
@@ -38,7 +40,7 @@ def detect(
     inputs
         Files, folders, globs or URLs.
     format
-        Default: jsonl, or csv for an output that ends in `.csv`.
+        Default: jsonl, or csv for an output that ends in `.csv`. `counts` is a table of each class in each file.
     output
         A file, or a folder for yolo and labelme. Default: stdout.
     draw

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
-from gradet.detections import Detections
+from gradet.detections import Detections, describe
 from gradet.errors import GradetError
 from gradet.files import UNFINISHED, StrPath, identity, is_stream
 from gradet.images.finding import is_image_name, is_media_name, is_video_name
@@ -24,7 +24,7 @@ from gradet.tasks.batch.journal import Run, journalled
 from gradet.tasks.batch.manifest import input_digest
 from gradet.tasks.batch.outputs import Outputs, Staging, output_file, output_folder
 from gradet.tasks.batch.runner import Outcome, run_batch
-from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, describe, write_records
+from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, write_records
 from gradet.tasks.options import batch_options, fingerprint, search_options
 
 if TYPE_CHECKING:

@@ -74,7 +74,8 @@ class HighRecallSearch:
         """The candidates in any of these versions of one picture, best first. `evidence` tells which to cover."""
         parts = [part for view in views for pair in self._detectors for part in self._searches(*pair, view, threads)]
         columns = ("xyxy", "scores", "labels", "angles")
-        found = Detections(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in columns})
+        xyxy, scores, labels, angles = (np.concatenate([getattr(part, name) for part in parts]) for name in columns)
+        found = Detections(xyxy, scores, labels, angles=angles)
         if self.threshold is None:
             found = found[self.odds(found) * self.caution.harm * _FAINT >= 1]
         return _distinct(found[np.argsort(-found.scores, kind="stable")])

@@ -1,14 +1,14 @@
 """Detections as records, and records as JSON lines, CSV or labels."""
 
 import csv
+import itertools
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TextIO
 
-import numpy as np
-
-from gradet.detections import Detections
+from gradet.detections import Detections, rounded
 from gradet.images.finding import is_video_name
 from gradet.images.pages import may_have_pages
 from gradet.tasks.batch.inputs import Input, Inputs
@@ -17,30 +17,13 @@ from gradet.tasks.batch.urls import is_url
 if TYPE_CHECKING:
     from gradet.labels.entries import Entry
 
-Format = Literal["jsonl", "csv", "coco", "yolo", "labelme"]
+Format = Literal["jsonl", "csv", "counts", "coco", "yolo", "labelme"]
 Record = dict[str, Any]  # one line of the JSON output
 
 FOLDER_FORMATS = ("yolo", "labelme")
 LABEL_FORMATS = ("coco", *FOLDER_FORMATS)
 _VIDEO_COLUMNS = ["frame", "time", "track", "filled"]
 _CSV_COLUMNS = ["file", "width", "height", "label", "score", "xmin", "ymin", "xmax", "ymax", "angle"]
-
-
-def describe(found: Detections, keypoint_names: Sequence[str], angles: bool = False) -> list[Record]:
-    """Detections as JSON, to a hundredth of a pixel. Angles are given on request, or where any is not zero."""
-    rows = [
-        {"xyxy": xyxy, "score": score, "label": label}
-        for xyxy, score, label in zip(
-            _rounded(found.xyxy), _rounded(found.scores, 5), found.labels.tolist(), strict=True
-        )
-    ]
-    if keypoint_names:
-        for row, points in zip(rows, _rounded(found.keypoints), strict=True):
-            row["keypoints"] = {name: xy for name, xy in zip(keypoint_names, points, strict=True) if xy[0] == xy[0]}
-    if angles or found.angles.any():
-        for row, angle in zip(rows, _rounded(found.angles), strict=True):
-            row["angle"] = angle
-    return rows
 
 
 def write_records(
@@ -60,15 +43,13 @@ def write_records(
         videos = any(is_video_name(item.name) for item in inputs)
         pages = any(may_have_pages(item.name) for item in inputs if not item.fault)
         _write_csv((record for _, record in records), file, keypoint_names, _VIDEO_COLUMNS * videos + ["page"] * pages)
+    elif format == "counts":
+        _write_counts((record for _, record in records), file, classes)
     else:
         from gradet.labels import coco
 
         pictures = (as_entry(item, record) for item, record in records if "error" not in record)
         coco.write(pictures, file, folder, classes, keypoint_names)
-
-
-def _rounded(values: np.ndarray, decimals: int = 2) -> list:
-    return values.astype(np.float64).round(decimals).tolist()
 
 
 def _write_csv(records: Iterable[Record], file: TextIO, keypoint_names: Sequence[str], more: list[str]) -> None:
@@ -88,6 +69,22 @@ def _write_csv(records: Iterable[Record], file: TextIO, keypoint_names: Sequence
             writer.writerow(as_text(cell.replace("\r", "\n")) if isinstance(cell, str) else cell for cell in row)
 
 
+def _write_counts(records: Iterable[Record], file: TextIO, classes: Sequence[str]) -> None:
+    """A row for each file, with a column for each class. In a video, a track counts once."""
+    from gradet.labels.table import as_text
+
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(as_text, ["file", *classes, "error"]))
+    for name, parts in itertools.groupby(records, lambda record: record["file"]):
+        counts, tracks, error = Counter[str](), set[int](), ""
+        for record in parts:
+            rows, error = record.get("detections", ()), record.get("error", "")
+            counts.update(row["label"] for row in rows if row.get("track") not in tracks)
+            tracks.update(row["track"] for row in rows if "track" in row)
+        name, error = (as_text(text.replace("\r", "\n")) for text in (name, error))
+        writer.writerow([name, *("" if error else counts[label] for label in classes), error])
+
+
 def as_entry(item: Input, record: Record) -> "Entry":
     """A record as labels, which know only upright boxes."""
     from gradet.labels.entries import Box, Entry
@@ -96,6 +93,6 @@ def as_entry(item: Input, record: Record) -> "Entry":
     entry.url = item.file if is_url(item.location) else None
     for row in record["detections"]:
         turned = Detections([row["xyxy"]], [row["score"]], [row["label"]], angles=[row.get("angle", 0)])
-        edges = _rounded(turned.bounds)[0] if row.get("angle") else row["xyxy"]
+        edges = rounded(turned.bounds)[0] if row.get("angle") else row["xyxy"]
         entry.boxes.append(Box(tuple(edges), row["label"], keypoints=row.get("keypoints"), score=row["score"]))
     return entry
