@@ -1,6 +1,7 @@
 """A studio to test: drawn scenes, the server, and a browser that works the page as a user does."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,12 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 FLAGS += ["--disable-background-networking", "--disable-component-update"]
 SIGNS = [[40, 50, 104, 114], [200, 120, 264, 184], [300, 30, 364, 94]]
+_TOP_ROW = [(22, 34, 68, 75), (81, 39, 121, 75), (131, 28, 180, 74), (192, 29, 240, 74), (255, 33, 298, 73)]
+_SECOND_ROW = [(24, 104, 67, 146), (84, 107, 122, 145), (133, 110, 174, 145), (185, 105, 227, 145), (245, 95, 297, 144)]
+COINS = [  # in the top half of the tutorial's first picture, which is mirrored
+    (384 - right, top, 384 - left, bottom)
+    for left, top, right, bottom in (*_TOP_ROW, (305, 15, 365, 73), *_SECOND_ROW, (317, 105, 357, 145))
+]
 
 
 def scene(seed=0, signs=SIGNS):
@@ -28,6 +35,27 @@ def scene(seed=0, signs=SIGNS):
         draw.ellipse((left + 2, top + 2, right - 2, bottom - 2), (250, 250, 250), (190, 20, 20), 7)
         draw.polygon([(left + 32, top + 14), (left + 48, top + 42), (left + 16, top + 42)], (20, 20, 30))
     return picture
+
+
+def tutorial_steps():
+    return re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/tutorial.md").read_text("utf-8"), re.DOTALL
+    )
+
+
+def follow_tutorial():
+    """Run its code in this folder, labelling the top half of a picture in between. Returns the code's names."""
+    from gradet.labels.entries import ANY_CLASS, Box
+    from gradet.studio.edits import Edit
+    from gradet.studio.folder import Folder
+    from gradet.studio.store import Store
+
+    (first, *others), names = tutorial_steps(), {}
+    exec(first, names)
+    boxes = (*(Box(xyxy, "coin") for xyxy in COINS), Box((0, 152, 384, 303), ANY_CLASS, ignored=True))
+    Store(Folder(Path("coins"))).apply([Edit("tray-1.png", boxes, confirmed=True)])
+    exec("\n".join(others), names)
+    return names
 
 
 def box(xyxy, label="sign", **more):

@@ -1,11 +1,8 @@
-import re
-from pathlib import Path
+from studios import follow_tutorial
 
 
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs" / "tutorial.md").read_text()
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert list(names["found"].labels) == ["coin"] * 12
+    names = follow_tutorial()
+    assert list(names["found"].labels) == ["coin"] * 24
     assert (tmp_path / "found.png").exists()

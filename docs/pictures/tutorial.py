@@ -1,7 +1,7 @@
 """Make the pictures of the README and docs/tutorial.md: python docs/pictures/tutorial.py"""
 
 import contextlib
-import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,13 +10,13 @@ from PIL import Image
 from skimage import data
 
 import gradet
-from gradet.labels import read_labels
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
+from studios import follow_tutorial
 
 here = Path(__file__).resolve().parent
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (here.parent / "tutorial.md").read_text(), re.DOTALL)), {})
-    boxes = read_labels("coins.csv").images[0].boxes
-    gradet.Detections(boxes, np.ones(12), ["coin"] * 12).draw("top.png").save(here / "tutorial-labels.jpg", quality=90)
+    follow_tutorial()
     Image.open("found.png").save(here / "tutorial-found.jpg", quality=90)
 
 photo = data.astronaut()[:300, 80:380]

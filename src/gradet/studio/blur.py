@@ -14,6 +14,7 @@ import gradet
 from gradet.detections import Detections
 from gradet.errors import GradetError
 from gradet.images.covering import Style
+from gradet.images.finding import is_video_name
 from gradet.labels.entries import Box
 from gradet.studio.background import Job, Loop
 from gradet.studio.edits import Edit, Sheet, as_json
@@ -134,6 +135,11 @@ class Blur:
                 sources.append(self.folder.picture(name))
             except GradetError as error:
                 notes.append(str(error))
+        notes += [
+            f"{path.name} is a video; the command below covers those too"
+            for path in self.folder.others
+            if is_video_name(path)
+        ]
         boxes, keep = (shelf.path if shelf.names() else None for shelf in (self._added, self._kept))
         models = self._job().detectors
         results = gradet.blur_files(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gradet.errors import GradetError
 from gradet.labels import yolo
-from gradet.labels.dataset import Dataset, LabelledImage, assemble
+from gradet.labels.dataset import Dataset, LabelledImage, assemble, class_key
 from gradet.labels.entries import ANY_CLASS, Box, Entry, blaming
 from gradet.labels.formats import STRUCTURED, TEXT, LabelFile, recognise
 from gradet.labels.locating import Locator
@@ -34,7 +34,7 @@ def existing_labels(folder: Folder, notes: list[str]) -> dict[str, Sheet]:
         records = manifests(file.parent).records(file.name)
         return bool(records) and content_digest(file) in {record.content for record in records}
 
-    sheets = {}
+    sheets, spellings = {}, dict[str, str]()
     for name, entry in chosen.items():
         try:
             dataset = assemble([entry], [])
@@ -43,7 +43,10 @@ def existing_labels(folder: Folder, notes: list[str]) -> dict[str, Sheet]:
             continue
         notes += dataset.skipped
         image = dataset.images[0]
-        sheets[name] = Sheet(tidied(_boxes(image, dataset)), image.exhaustive and not is_detected(entry.origin))
+        boxes = (
+            box._replace(label=spellings.setdefault(class_key(box.label), box.label)) for box in _boxes(image, dataset)
+        )
+        sheets[name] = Sheet(tidied(boxes), image.exhaustive and not is_detected(entry.origin))
     return sheets
 
 

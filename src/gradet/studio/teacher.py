@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 
 _GROWTH = 0.25  # the share of pictures that must be new for training to be worth its time
 _MOST_PICTURES = 80  # in a fast training
-_TEMPLATES, _MOST_TEMPLATES = 3, 12  # for a class, and in all
+_TEMPLATES, _MOST_TEMPLATES = 5, 12  # for a class, and in all
 _POOL = 48  # pictures that each model looks at, to offer the most doubtful
 _CACHED = 256  # pictures' proposals
 
 
 def train_fast(dataset: Dataset) -> "Detector":
     """The training behind the proposals."""
-    return gradet.train(dataset, progress=False)
+    return gradet.train(dataset, effort="fast", progress=False)
 
 
 class Teacher:

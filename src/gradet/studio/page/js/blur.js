@@ -1,7 +1,7 @@
 // The Blur tab: the covers that were found, and the user's corrections to them.
 
 import { address, post } from "./api.js";
-import { keyOf, makeBox, reframed } from "./boxes.js";
+import { keyOf, makeBox, reframed, shareInside } from "./boxes.js";
 import { $, count, element, icon, toast } from "./dom.js";
 import { edit } from "./history.js";
 import { advance, refresh } from "./pictures.js";
@@ -25,7 +25,9 @@ function coverItem(box, index) {
 
 function leave(item, label) {
   state.selected = null;
+  const others = state.found.filter((box) => String(box.xyxy) !== String(item.box.xyxy) && !box.kept && shareInside(box.xyxy, item.box.xyxy) > 0.5);
   edit({ add: [makeBox(item.box.xyxy, label)] });
+  if (others.length) toast(`That also removed ${count(others.length, "cover")} inside it. Draw a cover over what must stay hidden.`);
 }
 
 export const blur = {

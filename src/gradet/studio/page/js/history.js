@@ -14,7 +14,7 @@ export const canRedo = () => own().undone.length > 0;
 
 function perform(change) {
   for (const edit of change.edits) if (edit.picture === state.picture?.name) state.sheet = applied(state.sheet, edit);
-  touched();
+  touched(change.edits.map((edit) => edit.picture));
   const sent = send({ ...change, tab: state.tab.name });
   changed();
   return sent;

@@ -24,7 +24,10 @@ export function load(name) {
   const picture = loaded.get(name) ?? fetched();
   loaded.delete(name);
   loaded.set(name, picture);
-  picture.catch(() => loaded.delete(name));
+  picture.then(
+    () => (picture.isReady = true),
+    () => loaded.delete(name),
+  );
   if (loaded.size > KEPT) {
     const [[oldest, dropped]] = loaded;
     loaded.delete(oldest);
@@ -33,5 +36,4 @@ export function load(name) {
   return picture;
 }
 
-/** Of some names, the first whose picture has been asked for already. */
-export const firstLoaded = (names) => names.find((name) => loaded.has(name));
+export const isReady = (name) => Boolean(loaded.get(name)?.isReady);

@@ -2,18 +2,25 @@
 
 import { get, post, Unreachable } from "./api.js";
 import { applied } from "./boxes.js";
-import { firstLoaded, load } from "./images.js";
+import { isReady, load } from "./images.js";
 import { pending } from "./outbox.js";
 import { changed, state } from "./state.js";
 
 const finished = new Set(); // confirmed here, though the server's suggestions may not show it yet
+const unreadable = new Set();
+const ahead = new Map(); // the sheets of pictures that may come next
+let suggested = []; // the last suggestions that were fetched ahead
 let visit = 0; // answers for an earlier visit are dropped
 let edits = 0;
 let searching = false;
 let searchedWith;
 let refreshes = 0;
 
-export const touched = () => edits++;
+/** Notes that some pictures have been edited, so that what was fetched of them is outdated. */
+export function touched(names) {
+  edits++;
+  for (const name of names) ahead.delete(name);
+}
 
 /** The sheet on disk, with the edits that have yet to reach it. */
 async function fetchSheet(name) {
@@ -28,9 +35,10 @@ export async function open(name) {
   const mine = ++visit;
   finished.delete(`${state.tab.name}/${name}`);
   state.name = name;
+  const known = ahead.get(name);
   let shown;
   try {
-    const [picture, sheet] = await Promise.all([load(name), fetchSheet(name)]);
+    const [picture, sheet] = await Promise.all([load(name), known ?? fetchSheet(name)]);
     shown = { picture, sheet, fault: null };
   } catch (error) {
     shown = { picture: null, sheet: { boxes: [], confirmed: false }, fault: error.message };
@@ -41,6 +49,7 @@ export async function open(name) {
   history.replaceState(null, "", `#${encodeURIComponent(JSON.stringify([state.tab.name, name]))}`);
   search();
   prefetch();
+  if (known) reloadSheet().catch(() => {}); // the next refresh reports a stopped studio
 }
 
 /** Whether the picture on the stage is the one that was last asked for, so that keys may act on it. */
@@ -68,8 +77,8 @@ async function search() {
   search();
 }
 
-const suggestions = () =>
-  state.status.upcoming.filter((name) => name !== state.name && !finished.has(`${state.tab.name}/${name}`));
+const isOpen = (name) => !state.marks.get(name)?.confirmed && !finished.has(`${state.tab.name}/${name}`);
+const suggestions = () => state.status.upcoming.filter((name) => name !== state.name && isOpen(name));
 
 function neighbour(step) {
   return state.order[state.order.indexOf(state.name) + step];
@@ -77,8 +86,18 @@ function neighbour(step) {
 
 async function prefetch() {
   const mine = visit;
-  for (const name of [state.name, ...suggestions().slice(0, 2), neighbour(1)]) {
-    if (name !== undefined && mine === visit && !state.fault) await load(name).catch(() => {});
+  const [best, second] = suggestions();
+  for (const name of [state.picture?.name, best, neighbour(1), second]) {
+    if (name === undefined || mine !== visit || unreadable.has(name)) continue;
+    try {
+      await load(name);
+      const sheet = ahead.get(name) ?? (await fetchSheet(name));
+      if (mine !== visit) return;
+      ahead.set(name, sheet);
+      if (name === best || name === second) suggested = [...new Set([name, ...suggested])].slice(0, 3);
+    } catch {
+      unreadable.add(name); // it is explained when it is opened
+    }
   }
 }
 
@@ -89,8 +108,8 @@ export function step(by) {
 /** Goes on to the picture that the server suggests. False if none is left. */
 export function advance() {
   finished.add(`${state.tab.name}/${state.name}`);
-  const isOpen = (name) => !state.marks.get(name)?.confirmed && !finished.has(`${state.tab.name}/${name}`);
-  const next = firstLoaded(suggestions()) ?? suggestions()[0] ?? state.order.find(isOpen);
+  // A suggestion of a moment ago, which can be shown at once, is better than a wait.
+  const next = [...suggestions(), ...suggested.filter(isOpen)].find(isReady) ?? suggestions()[0] ?? state.order.find(isOpen);
   if (next !== undefined) open(next);
   return next !== undefined;
 }
@@ -124,12 +143,16 @@ export async function reloadSheet() {
   if (!isSettled()) return;
   const mine = visit;
   const sheet = await fetchSheet(state.name);
-  if (mine === visit) changed({ sheet });
+  if (mine !== visit) return;
+  ahead.delete(state.name);
+  changed({ sheet });
 }
 
 export async function openTab(tab, wanted) {
   const [status, overview] = await Promise.all([get(`${tab.name}/status`), fetchOverview(tab)]);
   visit++;
+  ahead.clear();
+  suggested = [];
   document.body.dataset.tab = tab.name;
   changed({ tab, status, ...overview, name: null, picture: null, fault: null, tool: "draw" });
   const isWanted = state.order.includes(wanted);
