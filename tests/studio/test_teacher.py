@@ -8,9 +8,9 @@ import gradet
 from gradet.boxes import overlaps
 from gradet.labels.entries import Box
 from gradet.studio.background import Worker
+from gradet.studio.committee import Committee
 from gradet.studio.edits import Edit, Sheet
 from gradet.studio.folder import Folder
-from gradet.studio.proposals import Learned
 from gradet.studio.quality import Quality
 from gradet.studio.store import Store
 from gradet.studio.teacher import Teacher
@@ -65,13 +65,13 @@ def test_the_most_doubtful_picture_is_offered_first(photos):
     class Doubting:
         classes, model = ("sign",), gradet.load("face").model
 
-        def detect(self, pixels, **options):
+        def detect(self, pixels, *sizes, **options):
             return gradet.Detections([SIGNS[0]], [0.5 if np.array_equal(pixels, doubtful) else 0.99], ["sign"])
 
     for seed, name in ((2, "c.png"), (3, "d.png")):
         teacher, doubtful = teacher_of(photos), np.asarray(scene(seed))
         teacher.apply([Edit("a.png", BOXES, confirmed=True)])
-        teacher.learned = Learned(Doubting(), teacher.store.confirmed(), 64)
+        teacher.learned = Committee((Doubting(),), teacher.store.confirmed(), 64)
         while teacher.scan():
             pass
         assert teacher.upcoming()[0] == name and len(teacher.upcoming()) == 3

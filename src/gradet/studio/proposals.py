@@ -1,7 +1,7 @@
-"""What proposes boxes: the latest trained model and, for classes that it has not learned, templates."""
+"""What proposes boxes: the trained models and, for classes that they have not learned, templates."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike
 import gradet
 from gradet.boxes import areas, overlaps
 from gradet.errors import GradetError
+from gradet.labels.dataset import MIN_SIDE
 from gradet.labels.entries import Box, Edges
 from gradet.model.effort import SIMILAR
+from gradet.studio.committee import SMALLER, Committee, unrivalled
 from gradet.studio.edits import Sheet
 from gradet.studio.folder import Folder
 from gradet.studio.store import objects
@@ -24,26 +26,12 @@ if TYPE_CHECKING:
 LEAST_SCORE = 0.02  # where the slider ends
 _MOST = 300  # proposals on a picture
 _SAME_PLACE = 0.5  # overlap at which two proposals are rival names for one object
-_SMALLER = 0.6  # than the smallest example, an object is still searched for
 _TEMPLATE_SIDE = 1600  # pixels of a picture in which templates are cut and searched for, if they stay this large:
 _TEMPLATE_SIZE = 48
 # A template's score says whether a box is a copy of it, and under SIMILAR how alike the two are. Here the question is
 # whether they are of one kind. These are points on the curve from the one to the other.
 _SCORES = (*(SIMILAR * likeness for likeness in (0.5, 0.64, 0.7, 0.74, 0.8, 1)), 1)
 _CHANCES = (LEAST_SCORE, 0.06, 0.2, 0.35, 0.7, 0.85, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class Learned:
-    """A model, and the sheets that it was trained on."""
-
-    detector: "Detector"
-    sheets: Mapping[str, Sheet]
-    smallest: float
-
-    def options(self) -> dict[str, Any]:
-        """In a large photo, a search for objects far smaller than any example would be slow, and mostly wrong."""
-        return {"min_size": max(self.detector.model.min_size, _SMALLER * self.smallest)}
 
 
 @dataclass(frozen=True)
@@ -63,7 +51,7 @@ class Example:
 class Proposer:
     """Equal proposers propose the same. `classes` are those of the model that still exist."""
 
-    learned: Learned | None = None
+    learned: Committee | None = None
     classes: frozenset[str] = frozenset()
     examples: tuple[Example, ...] = ()
 
@@ -78,17 +66,18 @@ class Proposer:
         """Boxes with scores, best first."""
         boxes: list[Box] = []
         if self.learned and self.classes:
-            found = self.learned.detector.detect(folder.pixels(name), threshold=LEAST_SCORE, **self.learned.options())
-            boxes += [Box(tuple(row.xyxy.tolist()), row.label, score=row.score) for row in found[:_MOST]]
-            boxes = [box for box in boxes if box.label in self.classes]
+            voted = self.learned.vote(folder.pixels(name))
+            boxes += [box for box in voted if box.label in self.classes and (box.score or 0) >= LEAST_SCORE]
         if self.examples:
             boxes += self._matches(folder, name)
         return _distinct(boxes)
 
-    def searcher(self, folder: Folder, label: str, threshold: float) -> tuple["Detector", dict[str, Any]]:
-        """The detector that is responsible for a class, and its options."""
+    def searcher(self, folder: Folder, name: str, label: str, threshold: float) -> tuple["Detector", dict[str, Any]]:
+        """The detector that is responsible for a class, and the options that come nearest to the proposals."""
         if self.learned and label in self.classes:
-            return self.learned.detector, self.learned.options() | {"threshold": threshold}
+            best = max((box.score or 0 for box in self.learned.vote(folder.pixels(name))), default=0)
+            needed = round(math.sqrt(threshold * max(best, threshold)), 2)  # as a vote is weighed against the best
+            return self.learned.detectors[0], {"min_size": self.learned.min_size, "threshold": needed}
         for example in self.examples:
             if example.label == label and (detector := _template(folder, example, 1.0)):
                 return detector, {"threshold": float(np.interp(threshold, _CHANCES, _SCORES))}
@@ -101,7 +90,7 @@ class Proposer:
         scale = pixels.shape[1] / width
         for example in self.examples:
             if detector := _template(folder, example, round(scale, 3)):
-                smallest = max(detector.model.min_size, _SMALLER * example.size * scale)
+                smallest = max(detector.model.min_size, SMALLER * example.size * scale)
                 for row in detector.detect(pixels, min_size=smallest, threshold=_SCORES[0])[:_MOST]:
                     chance = float(np.interp(row.score, _SCORES, _CHANCES))
                     yield Box(tuple((row.xyxy / scale).tolist()), example.label, score=chance)
@@ -131,9 +120,7 @@ def _template(folder: Folder, example: Example, scale: float) -> "Detector | Non
 
 
 def _distinct(boxes: list[Box]) -> list[Box]:
-    boxes = sorted(boxes, key=lambda box: -(box.score or 0))[:_MOST]
+    usable = (box for box in boxes if min(np.subtract(box.xyxy[2:], box.xyxy[:2])) >= MIN_SIDE)
+    boxes = sorted(usable, key=lambda box: -(box.score or 0))[:_MOST]
     xyxy = np.array([box.xyxy for box in boxes]).reshape(-1, 4)
-    rivals, kept = overlaps(xyxy, xyxy) > _SAME_PLACE, (xyxy[:, 2:] - xyxy[:, :2]).min(axis=1) >= 2
-    for row in range(len(boxes)):
-        kept[row] &= not (rivals[row, :row] & kept[:row]).any()
-    return [box for box, keep in zip(boxes, kept, strict=True) if keep]
+    return [boxes[row] for row in unrivalled(overlaps(xyxy, xyxy) > _SAME_PLACE)]

@@ -92,7 +92,7 @@ class Teach:
     def explain(self, picture: str, box: dict, threshold: float) -> str:
         """The page that says what became of a box."""
         (wanted,) = parse_boxes([box])
-        detector, options = self.teacher.proposer().searcher(self.folder, wanted.label, threshold)
+        detector, options = self.teacher.proposer().searcher(self.folder, picture, wanted.label, threshold)
         return gradet.explain(detector, self.folder.picture(picture), wanted.xyxy, **options).html
 
     def save_model(self, overwrite: bool = False) -> None:

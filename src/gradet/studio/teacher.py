@@ -14,8 +14,9 @@ import gradet
 from gradet.errors import GradetError, ImageError
 from gradet.labels.dataset import Dataset, assemble
 from gradet.labels.entries import Box
+from gradet.studio.committee import Committee
 from gradet.studio.edits import Edit, Sheet
-from gradet.studio.proposals import Example, Learned, Proposer, doubt, smallest_size
+from gradet.studio.proposals import Example, Proposer, doubt, smallest_size
 from gradet.studio.quality import Quality
 from gradet.studio.store import Store, objects
 
@@ -30,8 +31,8 @@ _CACHED = 256  # pictures' proposals
 
 
 def train_fast(dataset: Dataset) -> "Detector":
-    """The training behind the proposals."""
-    return gradet.train(dataset, effort="fast", progress=False)
+    """The training behind the proposals. Its seed varies, so that the models of a committee do."""
+    return gradet.train(dataset, effort="fast", seed=len(dataset.images), progress=False)
 
 
 class Teacher:
@@ -43,13 +44,13 @@ class Teacher:
 
     def __init__(self, store: Store) -> None:
         self.store, self.folder, self.quality = store, store.folder, Quality(store.folder)
-        self.learned: Learned | None = None
+        self.learned: Committee | None = None
         self.notes: list[str] = []
         self._tried: Mapping[str, Sheet] = {}
-        self._proposer: tuple[int, Learned | None, Proposer] = -1, None, Proposer()
+        self._proposer: tuple[int, Committee | None, Proposer] = -1, None, Proposer()
         self._found: dict[str, tuple[Proposer, list[Box]]] = {}
         self._shown: dict[str, list[Box]] = {}
-        self._doubts: dict[str, tuple[Learned | None, float]] = {}
+        self._doubts: dict[str, tuple[Committee | None, float]] = {}
         self._order: tuple[list[str], list[str]] = [], []
         self._lock = threading.Lock()
 
@@ -71,7 +72,7 @@ class Teacher:
             idle or withdrawn or changed >= _GROWTH * len(tried) or _classes(now) != _classes(tried)
         )
 
-    def learn(self, train: Callable[[Dataset], "Detector"] = train_fast) -> Learned | None:
+    def learn(self, train: Callable[[Dataset], "Detector"] = train_fast) -> Committee | None:
         """Train on the confirmed pictures. The result proposes once it is assigned to `learned`."""
         self._tried = sheets = self.store.confirmed()
         names, notes = _sample(sheets), list[str]()
@@ -79,7 +80,9 @@ class Teacher:
         if not any(not box.ignored for entry in entries for box in entry.boxes):
             return None
         try:
-            return Learned(train(assemble(entries, [])), sheets, smallest_size(sheets.values()))
+            return Committee((train(assemble(entries, [])),), sheets, smallest_size(sheets.values())).joined(
+                self.learned
+            )
         except ImageError:  # only decoding shows that a picture is cut short
             known = len(self.folder.faults)
             for name in names:
@@ -94,7 +97,7 @@ class Teacher:
         revision, learned = self.store.revision, self.learned
         if self._proposer[:2] != (revision, learned):
             in_use = {name for name, count in self.store.classes().items() if count}
-            known = frozenset(learned.detector.classes if learned else ()) & in_use
+            known = frozenset(learned.detectors[0].classes if learned else ()) & in_use
             examples: dict[str, list[Example]] = {label: [] for label in sorted(in_use - known)}
             for name, sheet in reversed(self.store.sheets.items()) if examples else ():
                 for box in reversed(objects(sheet)):
