@@ -115,3 +115,23 @@ def test_a_worker_that_dies_is_explained_and_replaced():
     with pytest.raises(gradet.GradetError, match="No such file"):
         worker.call(os.stat, "absent")
     worker.rest()
+
+
+def test_models_vote_until_their_labels_change():
+    def model(*rows):
+        class Fixed:
+            classes, model = ("sign",), gradet.load("face").model
+
+            def detect(self, *given, **options):
+                return gradet.Detections([row[0] for row in rows], [row[1] for row in rows], ["sign"] * len(rows))
+
+        return Fixed()
+
+    sheets, part = {"a.png": Sheet(BOXES, True)}, [50, 60, 70, 80]
+    earlier = Committee((model(([44, 50, 108, 114], 0.8), (SIGNS[1], 0.8)),), sheets, 64)
+    latest = Committee((model((SIGNS[0], 0.8), (part, 0.7)),), sheets | {"b.png": Sheet((), True)}, 64)
+    agreed, lone = latest.joined(earlier).vote(np.zeros((9, 9)))
+    assert (agreed.xyxy, agreed.score) == (pytest.approx((41, 50, 105, 114)), pytest.approx(0.8))
+    assert lone.xyxy == pytest.approx(SIGNS[1]) and lone.score < 0.1
+    corrected = Committee(latest.detectors, {"a.png": Sheet(BOXES[:1], True)}, 64)
+    assert corrected.joined(earlier).detectors == latest.detectors

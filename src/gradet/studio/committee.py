@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradet.boxes import overlap, overlaps
-from gradet.labels.entries import Box
+from gradet.labels.entries import Box, Edges
 from gradet.studio.edits import Sheet
 
 if TYPE_CHECKING:
@@ -56,9 +56,7 @@ class Committee:
             ]
             xyxy, scores = np.vstack([part.xyxy for part in own]), np.concatenate([part.scores for part in own])
             voters = np.repeat(np.arange(len(own)), list(map(len, own)))
-            boxes += [
-                Box(tuple(edges), label, score=total / len(own)) for edges, total in _merged(xyxy, scores, voters)
-            ]
+            boxes += [Box(edges, label, score=total / len(own)) for edges, total in _merged(xyxy, scores, voters)]
         # Weak boxes beside a sure one are nearly always wrong. In a picture without a sure one, they are worth a look.
         best = max((box.score or 0 for box in boxes), default=1)
         return sorted(
@@ -66,7 +64,7 @@ class Committee:
         )
 
 
-def _merged(xyxy: np.ndarray, scores: np.ndarray, voters: np.ndarray) -> list[tuple[list[float], float]]:
+def _merged(xyxy: np.ndarray, scores: np.ndarray, voters: np.ndarray) -> list[tuple[Edges, float]]:
     """The edges and summed scores of each cluster, but for parts of a better one and boxes around it."""
     order = np.argsort(-scores, kind="stable")
     xyxy, scores, voters = xyxy[order].astype(float), scores[order].astype(float), voters[order]
@@ -75,7 +73,8 @@ def _merged(xyxy: np.ndarray, scores: np.ndarray, voters: np.ndarray) -> list[tu
         if free[row] and len(members := np.flatnonzero(free & alike[row])):
             free[members] = False
             members = members[np.unique(voters[members], return_index=True)[1]]
-            clusters.append((np.average(xyxy[members], 0, scores[members]).tolist(), float(scores[members].sum())))
+            mean = tuple(np.average(xyxy[members], 0, scores[members]).tolist())
+            clusters.append((mean, float(scores[members].sum())))
     clusters.sort(key=lambda cluster: -cluster[1])
     edges = np.array([cluster[0] for cluster in clusters]).reshape(-1, 4)
     inside = overlap(edges[:, None], edges, regions=True) > _PART

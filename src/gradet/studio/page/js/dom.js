@@ -35,7 +35,8 @@ export const count = (number, noun, plural = `${noun}s`) =>
 let toastTimer;
 
 export function toast(text) {
-  Object.assign($("#toast"), { textContent: text, hidden: false });
+  $("#toast").textContent = text;
+  $("#toast").togglePopover(true); // which lies above a dialog
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("#toast").hidden = true), 4000);
+  toastTimer = setTimeout(() => $("#toast").togglePopover(false), 4000);
 }

@@ -129,7 +129,7 @@ export const teach = {
     const waiting = (state.found === null || !status.proposer) && !drawn && !confirmed;
     const first = !status.confirmed && !confirmed;
     const action = open ? `Accept ${open} and next` : confirmed ? "Next" : drawn || waiting ? "Confirm and next" : "Confirm as empty";
-    let hint = ["", "Draw any object that has no box yet, then confirm."];
+    let hint = ["", "Draw any other object, then confirm. Select a box to see why gradet missed it."];
     if (state.tool === "other") hint = ["Drag over what is unclear.", "It will count neither as object nor as background."];
     else if (confirmed) hint = ["", `Confirmed, with ${count(drawn, "box", "boxes")}. You can still change it.`];
     else if (open) hint = ["Dashed boxes are proposals.", "Reject wrong ones with ×, draw what is missing, then accept."];
