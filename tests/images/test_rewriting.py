@@ -10,7 +10,7 @@ from encoding import encoded, png16, tiff
 from PIL import Image, ImageSequence, PngImagePlugin
 from PIL.ExifTags import IFD, Base
 
-from gradet.images import read_image
+from gradet.images import read_image, read_size
 from gradet.images.reading import all_16_bits
 from gradet.images.rewriting import read_document
 from gradet.images.tags import png_chunk
@@ -46,6 +46,8 @@ def with_chunks(png, **chunks):
         (4, lambda a: png16(a, 6)),
         (3, lambda a: tiff(a, byteorder=">")),
         (4, lambda a: tiff(a, compression="zlib", extrasamples=["unassalpha"])),
+        (3, lambda a: tiff(np.moveaxis(a, 2, 0), photometric="rgb", planarconfig="separate")),
+        (3, lambda a: tiff(np.moveaxis(a, 2, 0), photometric="rgb", planarconfig="separate", compression="zlib")),
         (3, lambda a: b"P6 30 20 65535\n" + a.astype(">u2").tobytes()),
     ],
 )
@@ -78,7 +80,7 @@ def test_transparency_is_kept_and_what_it_hid_is_not(format, copied):
     data = encoded(Image.fromarray(pixels), format, exact=True)
     if format == "BMP":
         masks = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
-        data = b"BM" + struct.pack("<I4x4I2H2I16x", 0, 70, 56, 32, 16, 1, 32, 3, 0) + masks + data[54:]
+        data = b"BM" + struct.pack("<I4x4I2H2I16x", 0, 70, 56, 32, 16, 1, 32, 3, 0) + masks + data[-pixels.size :]
     copy = np.asarray(opened(copied(data)).convert("RGBA"), int)
     assert copy[:, :12, [0, 3]].max() < 10 and np.abs(copy - pixels)[:, 20:].max() < 10
 
@@ -147,3 +149,25 @@ def test_a_pngs_still_picture_stays_out_of_its_animation(copied):
     frames = [PICTURE.rotate(angle) for angle in (10, 20)]
     copy = opened(copied(encoded(PICTURE, save_all=True, append_images=frames, default_image=True, duration=[30, 70])))
     assert copy.default_image and [frame.info.get("duration") for frame in ImageSequence.Iterator(copy)][1:] == [30, 70]
+
+
+def test_deep_colour_under_a_premultiplied_alpha_keeps_its_tones(copied):
+    colours, alpha = VALUES[..., :3] >> 6, np.full((20, 30), 65535 // 3, np.uint16)
+    data = tiff(np.dstack([colours, alpha]), extrasamples=["assocalpha"], extratags=[(Base.Orientation, "H", 1, 6)])
+    np.testing.assert_array_equal(all_16_bits(copied(data)), np.rot90(np.dstack([3 * colours, alpha]), -1))
+
+
+@pytest.mark.parametrize("type", [np.uint8, np.uint16])
+def test_a_negative_is_shown_as_it_was(type, copied):
+    values = VALUES[..., 0].astype(type)
+    page = tifffile.TiffFile(io.BytesIO(copied(tiff(values, photometric="miniswhite")))).pages[0]
+    np.testing.assert_array_equal(page.asarray() if page.photometric else ~page.asarray(), ~values)
+
+
+def test_a_pngs_exif_counts_after_its_pixels_too(copied):
+    exif, plain = Image.Exif(), encoded(PICTURE)
+    exif.update({Base.Orientation: 6, Base.DateTime: DATE})
+    data = plain[:-12] + png_chunk(b"eXIf", exif.tobytes()[6:]) + plain[-12:]
+    assert read_size(data) == (20, 30, 6)
+    np.testing.assert_array_equal(read_image(copy := copied(data)), np.rot90(PICTURE, -1))
+    assert opened(copy).getexif()[Base.DateTime] == DATE

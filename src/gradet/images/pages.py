@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, TiffImagePlugin
 
 from gradet.files import StrPath
 from gradet.images.finding import is_media_name
-from gradet.images.reading import all_16_bits, lies_in_low_bits, open_image, read_image
+from gradet.images.reading import all_16_bits, is_deep_colour, lies_in_low_bits, open_image, read_image
 
 _PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
 
@@ -48,12 +48,9 @@ def _pages(source: StrPath | bytes, name: str) -> Iterator[np.ndarray]:
         for index in range(image.n_frames):
             image.seek(index)
             if not index or not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK:
+                deep = is_deep_colour(image)
                 pixels = read_image(image, name)
                 # Pillow keeps the high bytes of 16-bit colour, and `read_image` gets at the rest only in a first page.
-                if index and pixels.ndim == 3 and _bits(image) == 16 and lies_in_low_bits(pixels):
+                if index and deep and lies_in_low_bits(pixels):
                     pixels = read_image(all_16_bits(source, index, name), name)
                 yield pixels
-
-
-def _bits(image: TiffImagePlugin.TiffImageFile) -> int:
-    return max(image.tag_v2.get(ExifTags.Base.BitsPerSample, (1,)))

@@ -3,16 +3,18 @@
 import inspect
 import io
 import os
+import struct
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageFile, PngImagePlugin
+from PIL.ExifTags import Base
 
 from gradet.errors import ImageError, needs_extra
 from gradet.files import StrPath
@@ -24,7 +26,6 @@ ImageSource = StrPath | bytes | BinaryIO | Image.Image | np.ndarray
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 
 _UINT8 = np.dtype(np.uint8)
-_ORIENTATION_TAG = 0x0112
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _ARRAY_MODES = ("L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 _warnings_lock = threading.Lock()
@@ -106,11 +107,25 @@ def open_image(source: StrPath | bytes, name: str | None = None) -> Iterator[Ima
 def read_orientation(image: Image.Image) -> int:
     """The EXIF orientation, or 1 where it is absent or makes no sense."""
     try:
-        # The PNG reader's own getexif decodes the whole picture first.
-        value = Image.Image.getexif(image).get(_ORIENTATION_TAG)
+        if isinstance(image, PngImagePlugin.PngImageFile) and image.tile and image.fp:
+            _read_late_exif(image, image.fp)  # the PNG reader's own getexif decodes the whole picture for that
+        value = Image.Image.getexif(image).get(Base.Orientation)
     except (SyntaxError, ValueError, OSError):
         return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
+
+
+def _read_late_exif(image: PngImagePlugin.PngImageFile, file: IO[bytes]) -> None:
+    """ImageMagick, for one, puts a PNG's EXIF and text after its pixels."""
+    position, chunks = file.tell(), PngImagePlugin.PngStream(file)
+    file.seek(8)
+    with suppress(SyntaxError, ValueError, OSError, struct.error):  # damage is for the decoder to name
+        while (chunk := chunks.read())[0] not in (b"IEND", b"fdAT"):
+            if chunk[0] in (b"eXIf", b"tEXt", b"zTXt", b"iTXt"):
+                chunks.call(*chunk)
+            file.seek(chunk[1] + chunk[2] + 4)
+    image.info |= chunks.im_info
+    file.seek(position)
 
 
 def upright(image: Image.Image, orientation: int) -> Image.Image:
@@ -174,16 +189,16 @@ def _explained(name: str) -> Iterator[None]:
 def _encoded(image: Image.Image, name: str) -> bytes | None:
     """The file behind a PIL image, if it has yet to be loaded and Pillow would then drop its low bytes."""
     file = getattr(image, "fp", None)
-    if file is None or image.tell() or not byte_decoders(image):
+    if file is None or image.tell() or not is_deep_colour(image):
         return None
     return file_contents(file, name)
 
 
 def _decode(image: Image.Image, source: StrPath | bytes | None, name: str) -> np.ndarray:
-    deep = bool(source) and byte_decoders(image) is not None
+    deep = bool(source) and is_deep_colour(image)
     pixels = _upright_array(image)
     if deep and source and lies_in_low_bits(pixels):
-        pixels = all_16_bits(source)
+        pixels = all_16_bits(source, name=name)
     elif image.mode == "I;16" and "transparency" in image.info:
         pixels = with_key(pixels, image.info["transparency"])
     return to_pixels(pixels, name)
@@ -219,8 +234,35 @@ def _in_array_mode(image: Image.Image) -> Image.Image:
     return image.convert({"1": "L", "La": "LA", "PA": "RGBA", "RGBa": "RGBA"}.get(image.mode, "RGB"))
 
 
-def byte_decoders(image: Image.Image) -> tuple[list, list] | None:
-    """For 16-bit colour, of which Pillow keeps the high bytes only: tiles that decode the high and the low bytes."""
+def is_deep_colour(image: Image.Image) -> bool:
+    """Whether a picture that has yet to be loaded is in 16-bit colour, of which Pillow keeps the high bytes only."""
+    return _needs_tifffile(image) or _byte_decoders(image) is not None
+
+
+def _needs_tifffile(image: Image.Image) -> bool:
+    """Pillow cannot be made to give the low bytes of a TIFF with a plane for each colour, or premultiplied alpha."""
+    tags = getattr(image, "tag_v2", {})
+    deep = image.mode in ("RGB", "RGBA") and 16 in tags.get(Base.BitsPerSample, ())
+    return deep and (tags.get(Base.PlanarConfiguration) == 2 or tags.get(Base.ExtraSamples) == (1,))
+
+
+def _by_tifffile(image: ImageFile.ImageFile, name: str) -> np.ndarray:
+    import tifffile
+
+    orientation = read_orientation(image)
+    with tifffile.TiffFile(io.BytesIO(file_contents(image.fp, name))) as file:
+        page = file.pages[image.tell()]
+        try:
+            pixels = np.moveaxis(page.asarray(maxworkers=1), page.axes.index("S"), 2)[..., : len(image.mode)]
+        except ValueError as error:  # a compression that it lacks
+            raise ImageError(f"{name} cannot be read in its 16 bits ({error}); save it as PNG") from None
+    if image.mode == "RGBA" and getattr(image, "tag_v2", {}).get(Base.ExtraSamples) == (1,):
+        pixels[..., :3] = (pixels[..., :3] * (np.float32(65535) / pixels[..., 3:].clip(1))).round().clip(0, 65535)
+    return np.dstack([np.asarray(upright(Image.fromarray(each), orientation)) for each in np.moveaxis(pixels, 2, 0)])
+
+
+def _byte_decoders(image: Image.Image) -> tuple[list, list] | None:
+    """For 16-bit colour, the tiles that decode its high bytes and those that decode its low ones."""
     high, low = [], []
     for tile in getattr(image, "tile", ()):
         if tile.codec_name == "ppm" and tile.args == ("RGB", 65535):
@@ -247,7 +289,9 @@ def all_16_bits(source: StrPath | bytes, page: int = 0, name: str | None = None)
     for half in range(2):
         with open_image(source, name) as image:
             image.seek(page)
-            decoders = byte_decoders(image)
+            if _needs_tifffile(image):
+                return _by_tifffile(image, name or _name(source))
+            decoders = _byte_decoders(image)
             assert decoders is not None
             image.tile, keyed = decoders[half], image.info.pop("transparency", None)
             halves.append(_upright_array(image))

@@ -18,8 +18,8 @@ from gradet.images.isobmff import Crop
 from gradet.images.reading import (
     MAX_PIXELS,
     all_16_bits,
-    byte_decoders,
     file_contents,
+    is_deep_colour,
     lies_in_low_bits,
     open_image,
     read_image,
@@ -154,7 +154,7 @@ def read_document(source: StrPath | bytes, name: str) -> Document:
                 continue
             if (pixels := pixels + frame.width * frame.height) > 4 * MAX_PIXELS:
                 raise ImageError(f"{name} has over {4 * MAX_PIXELS // 10**6} megapixels in all its frames; split it")
-            deep = byte_decoders(frame) is not None
+            deep = is_deep_colour(frame)
             pages.append(Page(frame, all_16_bits(original, number, name) if deep and not animated else None, crop))
     if animated and deep and all(lies_in_low_bits(page.values) for page in pages):
         raise ImageError(f"{name} is an animation in under 16 of its 16 bits, which would turn dark; save it in 8 bits")
@@ -179,9 +179,12 @@ def _tiff(pages: list[Page]) -> bytes:
             # TIFF/EP has the date taken in the main directory, and plain TIFF has only the one date.
             taken = page.exif[IFD.Exif].get(Base.DateTimeOriginal)
             dates = {Base.DateTime: page.exif[0].get(Base.DateTime, taken), Base.DateTimeOriginal: taken}
+            # Pillow inverts a negative, such as an X-ray, only if it has 8 bits or fewer.
+            negative = page.tiff_tags.get(Base.PhotometricInterpretation) == 0 and page.mode != "L"
+            grey = "miniswhite" if negative else "minisblack"
             writer.write(
                 page.values if page.values.shape[2] > 1 else page.values[..., 0],
-                photometric={"RGB": "rgb", "RGBA": "rgb", "CMYK": "separated"}.get(page.mode, "minisblack"),
+                photometric={"RGB": "rgb", "RGBA": "rgb", "CMYK": "separated"}.get(page.mode, grey),
                 planarconfig="contig" if page.values.shape[2] > 1 else None,
                 extrasamples=None if page.alpha is None else ["unassalpha"],
                 compression="zlib",
