@@ -200,3 +200,16 @@ def test_yolo_names_that_differ_in_case_keep_their_own_labels():
     put({"images/A.png": None, "labels/A.txt": ""})
     dataset = read_labels("data.yaml")
     assert (stems(dataset), [len(image.boxes) for image in dataset.images]) == (["A", "a"], [0, 1])
+
+
+def test_boxes_on_a_later_page_do_not_land_on_the_first():
+    Image.new("L", (64, 48)).save("b.tif", save_all=True, append_images=[Image.new("L", (64, 48))])
+    put({"a.png": None} | {f"{name}.csv": f"file,x,y,w,h,page\n{name},1,1,9,9,2" for name in ("a.png", "b.tif")})
+    assert stems(read_labels("a.png.csv")) == ["a"]  # a page that was saved by itself
+    with pytest.raises(LabelError, match="page or frame 2"):
+        read_labels("b.tif.csv")
+
+
+@pytest.mark.parametrize("name", ["classes.TXT", "Classes.txt", "OBJ.NAMES"])
+def test_yolos_class_names_are_found_in_any_letter_case(name):
+    assert read({"a.txt": ROW, name: "cat"}).classes == ("cat",)

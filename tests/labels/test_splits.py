@@ -24,6 +24,14 @@ LAYOUTS = {
         f"ImageSets/Main/{s}.txt": n,
         f"ImageSets/Main/cat_{s}.txt": "a 1\nb -1",
     },
+    "vott": lambda s, n: {
+        f"JPEGImages/{n}.png": None,
+        f"Annotations/{n}.xml": voc(f"{n}.png"),
+        f"ImageSets/Main/cat_{s}.txt": f"{n}.png 1",
+    },
+    "yolo, one place for all": lambda s, n: (
+        LAYOUTS["yolo"](s, n) | {"data.yaml": "train: images\nval: images\nnames: [cat]"}
+    ),
     "labelme": lambda s, n: {f"signs_{s}/{n}.png": None, f"signs_{s}/{n}.json": labelme(f"{n}.png")},
     "roboflow coco": lambda s, n: {f"{s}/{n}.png": None, f"{s}/_annotations.coco.json": coco(f"{n}.png")},
     "cvat coco": lambda s, n: {f"images/{s}/{n}.png": None, f"annotations/instances_{s}.json": coco(f"{n}.png")},
@@ -152,3 +160,41 @@ def test_a_picture_has_one_path_however_it_is_spelt(here):
     lay_out("imglab", ("train",))
     paths = {read_labels(source).images[0].path for source in ("set/../set/train.xml", here / "set")}
     assert paths == {here.resolve() / "set" / "a.png"}
+
+
+def test_a_list_does_not_claim_the_namesakes_in_another_splits_folder():
+    for split, names in (("Train", "ab"), ("Test", "a")):
+        put({f"obj_{split}_data/{name}{end}": text for name in names for end, text in ((".png", None), (".txt", ROW))})
+        put({f"{split}.txt": "\n".join(f"data/obj_{split}_data/{name}.png" for name in names)})
+    assert stems(read_labels("obj_Train_data")) == ["a", "b"]
+
+
+def test_logs_with_the_names_of_splits_are_no_lists():
+    put({"a.png": None, "a.xml": voc("a.png"), "train_log.txt": "é".encode("utf-16"), "test_log.txt": "done"})
+    assert stems(read_labels("a.xml")) == ["a"]
+
+
+def parted_by(title, first, second):
+    rows = f"file,x,y,w,h,{title}\na.png,1,1,9,9,{first}\nb.png,1,1,9,9,{second}"
+    put({"a.png": None, "b.png": None, "all.csv": rows})
+    return "all.csv"
+
+
+@pytest.mark.parametrize("title", ["fold", "type", "Data split"])
+def test_a_column_of_splits_is_known_by_its_values(title):
+    assert read_each(parted_by(title, "train", "Test")) == [["a"], ["b"], ["b"]]
+    assert read_labels("all.csv").classes == ("object",)
+
+
+@pytest.mark.parametrize("column", [("split", 0, 2), ("is_train", 1, 0), ("is_valid", False, True)])
+def test_splits_in_an_unknown_code_are_refused(column):
+    with pytest.raises(LabelError, match="write train, val or test"):
+        read_labels(parted_by(*column))
+
+
+def test_a_yaml_in_a_subfolder_does_not_hide_the_labels_around_it():
+    for folder in ("set", "set/proposals"):
+        put({f"{folder}/images/a.png": None, f"{folder}/labels/a.txt": ROW})
+    put({"set/proposals/data.yaml": "train: images\nnames: [cat]"})
+    with pytest.raises(LabelError, match="several sets"):
+        read_labels("set")

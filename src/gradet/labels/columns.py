@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradet.errors import LabelError
+from gradet.labels.splits import split_of
 
 _FILES = "file filename filepath path image imagename imagepath imagefile img imgpath imgname picture photo imageid"
 _CLASSES = "label class classname labelname labels classes cls category categoryname classlabel objectclass"
@@ -24,7 +25,8 @@ _SPELLINGS = {
     "height": "bboxheight boxheight bboxh h height",
     "image_width": "imagewidth imgwidth imagew imgw width",
     "image_height": "imageheight imgheight imageh imgh height",
-    "angle": "angle rotation theta rot angledeg angledegrees rotationdeg anglerad angleradians",
+    "angle": "angle rotation theta rot angledeg angledegrees rotationdeg rotationdegrees anglerad angleradians "
+    "rotationrad bboxangle boxangle rotationangle",
     "split": "split subset set partition usage dataset",
     "frame": "page frame slice",
     "confidence": "confidence",
@@ -43,6 +45,7 @@ _REMARKS = re.compile(
     r"note|comment|remark|descri|source|annotat|author|user|labell?er|review|status|date|time|url|licen|id$|camera"
     r"|pose|occlu|trunc|depict|inside|verif|check|format"
 )
+_SPLIT_CODES = re.compile(r"split|partition|(is|in|for)(train|training|val|valid|validation|test)")
 _OTHER_UNITS = re.compile(r"%|\b(percent|pct|mm|cm|inch(es)?|pt)\b", re.IGNORECASE)
 
 
@@ -78,6 +81,25 @@ def find_columns(path: Path, header: list[str]) -> Columns | None:
         if _OTHER_UNITS.search(title):
             raise LabelError(f"{path}: the column {title} is in neither pixels nor fractions; convert it to pixels")
     return Columns(header, places, layout)
+
+
+def split_column(path: Path, columns: Columns, rows: Sequence[Sequence[str]]) -> int | None:
+    """The place of the column that names these rows' splits, whatever its title. One in another code is refused."""
+    titles, titled = [plain(title) for title in columns.titles], columns.places.get("split")
+    taken = {*columns.places.values(), *_places(titles, _CLASSES)}
+    coded = None
+    for place in sorted(set(range(len(titles))) - (taken - {titled}), key=lambda place: (place != titled, place)):
+        values = {row[place].lower() for row in rows} - {""}
+        if (any(map(split_of, values)) and place == titled) or (len(values) > 1 and all(map(split_of, values))):
+            return place
+        if len(values) > 1 and _SPLIT_CODES.fullmatch(titles[place]):
+            coded = columns.titles[place]
+    if coded:
+        raise LabelError(
+            f"{path}: its column {coded!r} seems to part the pictures into splits; write train, val or test in a "
+            "column 'split', or call this one 'notes'"
+        )
+    return None
 
 
 def class_column(path: Path, columns: Columns, rows: Sequence[Sequence[str]]) -> int | None:

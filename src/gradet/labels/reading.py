@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from gradet.errors import LabelError
+from gradet.errors import ImageError, LabelError
 from gradet.files import STUDIO, UNFINISHED, StrPath
-from gradet.images import is_image_name
+from gradet.images import is_image_name, open_image
 from gradet.images.finding import expand, walk
 from gradet.labels import crops, splits, table, yolo, yolo_settings
 from gradet.labels.dataset import Dataset, assemble
@@ -33,6 +33,7 @@ def read_labels(labels: LabelSource, split: Literal["train", "val", "test"] = "t
     entries, notes, named = read_entries(labels, split)
     if not entries:
         raise LabelError(f"no pictures are listed in {named}; label some first")
+    _refuse_later_pages(entries)
     return assemble(entries, notes)
 
 
@@ -50,6 +51,20 @@ def read_entries(labels: LabelSource, split: str) -> tuple[list[Entry], list[str
     with blaming(named):
         entries += reader.sources(sources)
     return entries, reader.notes, named
+
+
+def _refuse_later_pages(entries: list[Entry]) -> None:
+    """Only a file's first picture is read, so boxes on another would land on the wrong one."""
+    for entry in entries:
+        if (entry.frame or 0) > 1:
+            several = False
+            with suppress(ImageError), open_image(entry.path) as image:  # a file that is no picture is named later
+                several = image.format != "MPO" and getattr(image, "is_animated", False)
+            if several:
+                raise LabelError(
+                    f"{entry.origin} labels page or frame {entry.frame} of {entry.path}; save that as a picture of "
+                    "its own"
+                )
 
 
 def _items(labels: object) -> Iterable[object]:
@@ -87,7 +102,9 @@ class _Reader:
 
     def files(self, paths: list[Path], place: Path, named: bool) -> list[Entry]:
         """Files that a glob matches or that are `named`. Each set of labels that is named is read."""
-        others = [path for path in paths if not is_image_name(path) and path.name not in yolo_settings.NAME_LISTS]
+        others = [
+            path for path in paths if not is_image_name(path) and path.name.lower() not in yolo_settings.NAME_LISTS
+        ]
         pictures = list(filter(is_image_name, paths))
         if pictures and not others:
             return self.pictures(pictures, place)
@@ -176,8 +193,11 @@ class _Reader:
 
     def one_set(self, found: list[LabelFile], place: Path) -> list[Entry]:
         """Read the one set of labels that there is in the wanted split."""
-        if any(file.format == "data.yaml" for file in found):
-            found = [file for file in found if file.format != "YOLO"]
+        if roots := [file.path.parent for file in found if file.format == "data.yaml"]:
+            # A data.yaml speaks for the label files under it or, if there are none, for those elsewhere.
+            own = {file.path for file in found if file.format == "YOLO"}
+            own = {path for path in own if any(map(path.is_relative_to, roots))} or own
+            found = [file for file in found if file.path not in own]
         found, apart = self.in_split(found, place)
         sets = sorted({str(file.path) if file.is_set else f"{file.format} files" for file in found})
         if len(sets) > 1:

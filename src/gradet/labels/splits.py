@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -21,6 +22,7 @@ _WORDS = {
     "trainval": "trainval",
 }
 _FILLERS = re.compile(r"(annotation|image|img|instance|label|photo|picture|set)s?|(auto)?split|data(set)?|list|obj")
+_PRESENCE = re.compile(r"\s+(-?1|0)$")  # of a class, after each name in VOC's list for it
 STAND_INS = {
     "train": ("train", "trainval", UNASSIGNED),
     "val": ("val", "test", "train", "trainval"),
@@ -63,9 +65,14 @@ def by_lists(paths: Sequence[Path]) -> Splits:
         return {}
     image_sets = [base / name for base in (folder, *folder.parents[:2]) for name in ("ImageSets/Main", "ImageSets")]
     for place in (*image_sets, folder, folder.parent):
-        lists = {file: split for file in sorted(place.glob("*.[tT][xX][tT]")) if (split := split_of(file.stem))}
-        if any(splits := listed(lists, paths)):
+        files = sorted(place.glob("*.[tT][xX][tT]"))
+        if any(splits := listed({file: split for file in files if (split := split_of(file.stem))}, paths)):
             return splits
+        # VoTT writes only lists such as car_val.txt. A file with such a name may also be a log.
+        with suppress(LabelError):
+            lists = {file: split for file in files if (split := split_of(file.stem, strict=False))}
+            if len(set(lists.values())) > 1 and sum(map(bool, splits := listed(lists, paths))) > 1:
+                return splits
     return {}
 
 
@@ -79,11 +86,19 @@ def listed(lists: Mapping[Path, str], paths: Sequence[Path]) -> Splits:
     for file, split in lists.items():
         with blaming(file):
             names = [line.replace("\\", "/") for _, line in numbered_lines(file)]
+        if all(_PRESENCE.search(name) for name in names) and "ImageSets" in file.parts:
+            names = [_PRESENCE.sub("", name) for name in names]
         for name in names:
             parts = PurePosixPath(name.rpartition(".")[0] if is_image_name(name) else name).parts
-            pairs += [(split, path) for path in next((index[tail] for tail in _tails(parts) if tail in index), ())]
+            meant = next((index[tail] for tail in _tails(parts) if tail in index), ())
+            pairs += [(split, path) for path in meant if not _in_other_splits(parts, path.absolute().parts)]
     named = {path for _, path in pairs}
     return grouped([*pairs, *((UNASSIGNED, path) for path in paths if path not in named)])
+
+
+def _in_other_splits(*files: Sequence[str]) -> bool:
+    """Whether namesakes lie in the folders of different splits, as CVAT's frame_000000 does."""
+    return len({split_of(parts[-2]) for parts in files if len(parts) > 1} - {UNASSIGNED}) > 1
 
 
 def _tails(parts: Sequence[str]) -> list[tuple[str, ...]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gradet.errors import LabelError
 from gradet.images.finding import is_video_name
-from gradet.labels.columns import Columns, class_column, find_columns, plain
+from gradet.labels.columns import Columns, class_column, find_columns, plain, split_column
 from gradet.labels.entries import (
     NOWHERE,
     UNNAMED,
@@ -70,6 +70,8 @@ def read(path: Path, locator: Locator) -> list[Entry]:
     edges, fractions = _edges(path, boxed, columns, decimal)
     degrees = _degrees(path, boxed, columns, decimal)
     sides = _size_columns(boxed, columns, edges, decimal)
+    if (split_at := split_column(path, columns, [row.cells for row in rows])) is not None:
+        columns.places["split"] = split_at
     label_at = class_column(path, columns, [row.cells for row in boxed])
     flags = [place for place, title in enumerate(columns.titles) if is_ignore_flag(title)]
     entries: dict[tuple[str, str], Entry] = {}
@@ -88,7 +90,7 @@ def read(path: Path, locator: Locator) -> list[Entry]:
                 raise ValueError(f"it gives {name} another width or height than an earlier row; correct one of them")
             if frame and frames.setdefault(key, frame) != frame:
                 raise ValueError(f"it labels a second page or frame of {name}; save each as a picture of its own")
-            entry.splits |= {split_of(row.known.get("split", ""))} - {""}
+            entry.splits |= set() if split_at is None else {split_of(row.cells[split_at])} - {""}
             label = UNNAMED if label_at is None else _from_text(row.cells[label_at])
             if row.has_box:
                 if not label:

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from gradet.errors import LabelError
-from gradet.files import OUTPUT_MARKER, atomic_write, identity
+from gradet.files import OUTPUT_MARKER, atomic_write, identity, relative_name
 from gradet.images import is_image_name
 from gradet.images.finding import walk
 from gradet.labels import splits, yolo_settings
@@ -25,12 +25,12 @@ def read_dataset(path: Path, split: str, notes: list[str]) -> list[Entry]:
     """One split of the data set that a data.yaml describes."""
     settings = yolo_settings.load(path)
     parts = _declared_splits(path, settings, split)
-    if parts:
-        pictures = splits.choose(parts, split, path, notes, declared=True)
-    else:
-        pictures = _pictures(_find_place(path, settings, "."))
-        parts = splits.by_name(pictures) or splits.by_lists(pictures)
-        pictures = splits.choose(parts, split, path, notes) if parts else pictures
+    pictures, found = [], None
+    if len(parts) != 1 and len(set(map(tuple, parts.values()))) < 2:  # it names no splits, or one place for all
+        pictures = list(next(iter(parts.values()))) if parts else _pictures(_find_place(path, settings, "."))
+        found = splits.by_name(pictures) or splits.by_lists(pictures)
+    if found or parts:
+        pictures = splits.choose(found or parts, split, path, notes, declared=not found)
     return read_pictures(_label_files(pictures), path, notes, settings)
 
 
@@ -112,18 +112,29 @@ def label_path(picture: Path) -> Path:
 
 def numbering(folder: Path, classes: Sequence[str]) -> list[str]:
     """The class names in the order that labels already in a folder use, or else in the model's order."""
-    for path in (folder / name for name in yolo_settings.NAME_FILES):
-        if path.is_file():
-            known = yolo_settings.load(path).get("names", {})
-            if missing := [name for name in classes if name not in known.values()]:
-                raise LabelError(f"{path} does not list {', '.join(missing)}; add that, or write to another folder")
-            return [known.get(number, str(number)) for number in range(max(known) + 1)]
-    return list(classes)
+    if (path := _names_file(folder)) is None:
+        return list(classes)
+    known = yolo_settings.load(path).get("names", {})
+    if missing := [name for name in classes if name not in known.values()]:
+        raise LabelError(f"{path} does not list {', '.join(missing)}; add that, or write to another folder")
+    return [known.get(number, str(number)) for number in range(max(known) + 1)]
+
+
+def _names_file(folder: Path) -> Path | None:
+    """The file that numbers the classes of the set that a folder holds, or is a part of."""
+    places = [root := folder.resolve(), root / "labels", root / "images"]
+    if root.is_dir() and (picture := next(walk(str(root), is_image_name), None)):
+        part = root
+        while part.name.lower() == "images" or splits.split_of(part.name):
+            places += [part := part.parent, part / "labels"]
+        places += [label_path(Path(picture)).parent, Path(picture).parent]
+    return next((path for place in places for path in yolo_settings.held_by(place)), None)
 
 
 def write(entries: Iterable[tuple[str, Entry]], folder: LabelFolder, classes: Sequence[str]) -> None:
     """Write labels/ and data.yaml, and link pictures that lie outside the folder into images/."""
     names, root, pictures = numbering(folder.path, classes), folder.path.resolve(), "images"
+    own = _names_file(root)
     for stem, entry in entries:
         picture = entry.path.parent.resolve() / entry.path.name
         if not picture.is_relative_to(root):
@@ -136,7 +147,13 @@ def write(entries: Iterable[tuple[str, Entry]], folder: LabelFolder, classes: Se
             raise LabelError(f"{entry.path} and a namesake with another suffix would share a label file; rename one")
         folder.write(folder.path / label_path(place), "".join(_row(box, entry, names) for box in entry.boxes))
     settings = {"train": pictures, "val": pictures, "names": dict(enumerate(names))}
-    folder.write(folder.path / "data.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+    # One more beside a set's own, or in one of its parts, would make it two sets.
+    if (
+        not own
+        or own == root / "data.yaml"
+        or (own.is_relative_to(root) and own.suffix.lower() not in yolo_settings.YAML)
+    ):
+        folder.write(folder.path / "data.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
 
 
 def _link(picture: Path, link: Path) -> None:
@@ -146,7 +163,7 @@ def _link(picture: Path, link: Path) -> None:
         return
     with atomic_write(link) as temporary:
         try:
-            temporary.symlink_to(picture)
+            temporary.symlink_to(Path(relative_name(picture, link.parent)))  # so that both may move together
         except OSError:  # Windows and FAT
             shutil.copyfile(picture, temporary)
 

@@ -6,18 +6,19 @@ from pathlib import Path
 import yaml
 
 from gradet.errors import LabelError
+from gradet.images import is_image_name
 from gradet.labels.entries import blaming
 from gradet.labels.splits import split_of
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", *NAME_LISTS)
-_YAML = (".yaml", ".yml")
+_NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", *NAME_LISTS)
+YAML = (".yaml", ".yml")
 
 
 def load(path: Path) -> dict:
     """A file's settings, with `names` as a map from number to name."""
     with blaming(path):
-        if path.suffix.lower() not in _YAML:  # a name's number is that of its line, whatever the lines above hold
+        if path.suffix.lower() not in YAML:  # a name's number is that of its line, whatever the lines above hold
             lines = path.read_text(encoding="utf-8-sig").strip().split("\n")
             return {"names": {number: line.strip() for number, line in enumerate(lines) if line.strip()}}
         try:
@@ -51,24 +52,27 @@ def nearest(folder: Path) -> dict:
     """The settings for a folder of label files, from it and the folders above. Nearer files count for more."""
     folder, settings = folder.resolve(), dict[str, object]()
     for place in (folder, *folder.parents[:2]):
-        usual = [load(place / name) for name in NAME_FILES if (place / name).is_file()]
-        for found in usual or _under_other_names(place, needed=not settings):
+        for found in held_by(place, needed=not settings).values():
             settings = {key: value for key, value in found.items() if value} | settings
     return settings
 
 
-def _under_other_names(folder: Path, needed: bool) -> list[dict]:
+def held_by(folder: Path, needed: bool = True) -> dict[Path, dict]:
+    """A folder's files of settings, the best first. Where they are `needed`, a choice among several is refused."""
+    paths = sorted(path for path in folder.glob("*.*") if not is_image_name(path))
+    if usual := [path for name in _NAME_FILES for path in paths if path.name.lower() == name and path.is_file()]:
+        return {path: load(path) for path in usual}
     found = {}
-    for path in sorted(folder.glob("*.*")):
-        if path.suffix.lower() in (*_YAML, ".names") or path.name in ("labels.txt", "label_list.txt"):
+    for path in paths:
+        if path.suffix.lower() in (*YAML, ".names") or path.name.lower() in ("labels.txt", "label_list.txt"):
             with suppress(LabelError):  # it may belong to something else
                 if (settings := load(path)).get("names") and not any(map(_is_row, settings["names"].values())):
                     found[path] = settings
     if len({str((settings["names"], settings.get("kpt_shape"))) for settings in found.values()}) < 2:
-        return list(found.values())
+        return found
     if needed:
         raise LabelError(f"{' and '.join(map(str, found))} name different classes; give the one to use")
-    return []
+    return {}
 
 
 def _is_row(name: str) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 import clips
 import pytest
 from fakes import Rectangles, picture
+from label_files import ROW, put
 
 import gradet
 from gradet.files import check_distinct
@@ -293,3 +294,60 @@ def test_names_are_one_where_the_disk_takes_them_for_one(names, monkeypatch):
     monkeypatch.setattr(inputs, "_are_one_name", lambda *names: True)
     with pytest.raises(gradet.GradetError, match="both be written"):
         Inputs("spring").protect(names)
+
+
+NAMES = "names: [car, blue, red]"
+
+
+@pytest.mark.parametrize(
+    ("images", "output", "settings"),
+    [
+        ("set/images", "set", {"set/labels/classes.txt": "car\nblue\nred"}),
+        ("set/images", "set/images", {"set/classes.txt": "car\nblue\nred"}),
+        ("set/images/train", "set", {"set/labels/train/classes.txt": "car\nblue\nred"}),
+        ("set/images/train", "set", {"set/signs.yaml": f"train: images/train\n{NAMES}"}),
+        ("set/train/images", "set/train", {"set/data.yaml": f"train: ../train/images\n{NAMES}"}),
+    ],
+)
+def test_yolo_labels_join_a_set_in_its_own_numbering(images, output, settings):
+    put(settings | {f"{images}/a.png": None, f"{images.replace('images', 'labels')}/a.txt": ROW})
+    picture(Path(images, "b.png"), red=(0, 0, 9, 9))
+    write_detections(FAKE, images, output, format="yolo")
+    dataset = read_labels("set")
+    assert [dataset.classes[image.labels[0]] for image in dataset.images] == ["car", "red"]
+
+
+def test_no_yolo_set_is_made_inside_the_labels_of_another():
+    put({"set/images/a.png": None, "set/labels/a.txt": ROW})
+    before = everything()
+    with pytest.raises(gradet.GradetError, match="the set's own folder"):
+        write_detections(FAKE, "set/images", "set/labels", format="yolo")
+    assert everything() == before
+
+
+@pytest.mark.parametrize("format", ["labelme", "yolo"])
+def test_labels_move_with_their_pictures(format):
+    picture(Path("work/photos/a.png"), red=(0, 0, 9, 9))
+    write_detections(FAKE, "work/photos", "work/set", format=format)
+    Path("work").rename("moved")
+    assert read_labels("moved/set").images[0].path.samefile("moved/photos/a.png")
+
+
+def test_raw_pictures_that_differ_in_one_pixel_are_other_input():
+    scan = bytearray(b"BM" + bytes(10**6))
+    before = manifest.input_digest(bytes(scan))
+    scan[77_777] = 1
+    assert manifest.input_digest(bytes(scan)) != before
+
+
+def test_an_empty_file_is_spared_if_it_is_write_protected():
+    Path("a.csv").touch(0o444)
+    assert_refused(write_detections, "write-protected", FAKE, "spring", "a.csv")
+
+
+def test_a_retouch_soon_after_a_large_run_of_the_last_version_is_refused(old_copy, faces):
+    with Path("out/.gradet-sources").open("a") as file:
+        file.writelines(f"{number} {number}\n" for number in range(5000))
+    os.utime("out/.gradet-sources", (old_copy.stat().st_mtime,) * 2)
+    picture(Path("saved.png"), blue=(0, 0, 9, 9)).replace(old_copy)
+    assert_refused(JOBS["blur"][0], "0.2.0", faces, "spring")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from gradet.errors import GradetError
 from gradet.files import folded, identity
 from gradet.labels import labelme, yolo
 from gradet.labels.entries import Entry
@@ -30,6 +31,7 @@ class LabelWriter:
         """Refuse before the work if a label's name is taken by that of another picture, such as another IMG_1.jpg."""
         if self._format == "yolo":
             yolo.numbering(self.path, self._classes)
+            self._check_is_no_sets_labels()
         for item in () if self._outputs.overwrite else self._inputs:
             stem = self._inputs.stem(item)
             path = self.path / (f"labels/{stem}.txt" if self._format == "yolo" else f"{stem}.json")
@@ -37,6 +39,15 @@ class LabelWriter:
                 continue
             if self._outputs.objection(path, item.digests()) is Objection.OTHER_INPUT:
                 raise refusal(path, Objection.OTHER_INPUT)
+
+    def _check_is_no_sets_labels(self) -> None:
+        """A new set inside the `labels` folder of another would hide the files that are there."""
+        root = self.path.resolve()
+        for folder in {Path(item.location).parent for item in self._inputs if not item.fault}:
+            labels = yolo.label_path(folder / "any").parent.resolve()
+            if labels.is_relative_to(root) and not folder.resolve().is_relative_to(root) and self._text_files(labels):
+                above = os.path.commonpath([folder.resolve(), labels])
+                raise GradetError(f"{self.path} holds the labels of a YOLO set; give the set's own folder, {above}")
 
     def write_all(self, records: Iterable[tuple[Input, Record, str]], on_error: Callable[[str], None]) -> None:
         """Write each picture's record, given with the picture's digest."""
@@ -74,7 +85,7 @@ class LabelWriter:
     def _unlink_namesake(self, item: Input) -> None:
         """YOLO labels that are to be overwritten take with them the link to their picture, though never a picture."""
         if self._format == "yolo" and self._outputs.overwrite and not self._holds(item):
-            link = self.path / "images" / (self._inputs.stem(item) + Path(item.location).suffix)
+            link = self._picture(item)
             if link.is_symlink() and identity(link) != identity(item.location):
                 link.unlink()
 
@@ -87,13 +98,18 @@ class LabelWriter:
 
     def _rival(self, item: Input, path: Path) -> Path | None:
         """YOLO labels of the picture, in their other place or in another letter case, that these would hide."""
-        if self._format != "yolo" or not self._holds(item):
+        if self._format != "yolo":
             return None
-        picture = Path(item.location)
+        picture = self._picture(item)
         for folder in (picture.parent, yolo.label_path(picture).parent):
             if (found := self._text_files(folder).get(folded(path.name))) and identity(found) != identity(path):
                 return found
         return None
+
+    def _picture(self, item: Input) -> Path:
+        """Where a YOLO set has the picture, or the link to it."""
+        own = Path(item.location)
+        return own if self._holds(item) else self.path / "images" / (self._inputs.stem(item) + own.suffix)
 
     def _holds(self, item: Input) -> bool:
         return Path(item.location).parent.resolve().is_relative_to(self.path.resolve())

@@ -18,6 +18,8 @@ from gradet.files import StrPath, atomic_write, folded, relative_name
 MANIFEST = ".gradet-manifest"  # a line for each file: the digests of its name, its content, its job and each input
 
 _SAMPLES, _SAMPLE_BYTES = 8, 4096
+_MOST_WHOLE_BYTES = 2**28
+_LONGEST_PAUSE = 10  # seconds between two files of one run
 _MOST_OUTDATED_BYTES = 100_000
 
 
@@ -83,13 +85,13 @@ class OldManifest:
     def vouches_for(self, path: Path, command: str, location: str) -> bool:
         """Whether that command made the file from that input. No content was recorded, so its time must tell of edits.
 
-        A run wrote its files soon after its records, and renamed each into place, which dates their folder too.
+        A run wrote its files in turn after its records, and renamed each into place, which dates their folder too.
         """
         if self._origin(path) != _digest(f"{command}\0{location}"):
             return False
         written = path.stat().st_mtime
         folder_time = self._folder_time if path.parent == self._folder else path.parent.stat().st_mtime
-        return written < folder_time + 0.02 and abs(written - self._path.stat().st_mtime) < 10 + len(self._origins)
+        return written < folder_time + 0.02 and self._last_run[0] < written < self._last_run[1]
 
     def restore_folder_time(self) -> None:
         """After a refused run, whose lock would otherwise make an edited file look older than its folder."""
@@ -99,6 +101,17 @@ class OldManifest:
 
     def _origin(self, path: Path) -> str | None:
         return self._origins.get(_digest(path.relative_to(self._folder).as_posix()))
+
+    @cached_property
+    def _last_run(self) -> tuple[float, float]:
+        """From the time of the records to the first pause among their files. What is later has been edited."""
+        start = end = self._path.stat().st_mtime
+        for time in sorted(
+            path.stat().st_mtime for path in self._folder.rglob("*") if path.is_file() and self.lists(path)
+        ):
+            if end < time < end + _LONGEST_PAUSE:
+                end = time
+        return start - _LONGEST_PAUSE, end + 0.001
 
     @cached_property
     def _origins(self) -> dict[str, str]:
@@ -119,13 +132,16 @@ def content_digest(path: Path) -> str:
 
 
 def input_digest(source: StrPath | bytes) -> str:
-    """Tells a picture or video from others, whatever its name. Samples suffice, so a long video takes no longer."""
+    """Tells a picture or video from others, whatever its name."""
     if not isinstance(source, bytes) and not (os.path.isfile(source) and os.access(source, os.R_OK)):  # noqa: PTH113
-        return os.urandom(
-            8
-        ).hex()  # like no other: a pipe can be read only once, and a bad path is for the reader to name
+        # Like no other: a pipe can be read only once, and a bad path is for the reader to name.
+        return os.urandom(8).hex()
     with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
+        head, size = file.read(8), file.seek(0, os.SEEK_END)
+        # Any edit shifts the bytes of a JPEG or MP4. Raw pixels stay in place, and two scans may differ in few.
+        if size <= _MOST_WHOLE_BYTES and not (head.startswith(b"\xff\xd8") or head.endswith(b"ftyp")):
+            file.seek(0)
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
         digest = hashlib.sha256(b"%d" % size)
         for offset in range(0, size, max(_SAMPLE_BYTES, size // _SAMPLES)):
             file.seek(offset)

@@ -97,7 +97,7 @@ class Outputs:
         if not os.path.lexists(path):
             return
         check_writable(path)
-        if self.overwrite or (path.is_file() and not path.stat().st_size):
+        if self.overwrite or (path.is_file() and not path.stat().st_size and path.stat().st_mode & stat.S_IWUSR):
             return
         if objection := self.objection(path, inputs, item):
             raise refusal(path, objection)
