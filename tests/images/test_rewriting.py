@@ -10,7 +10,9 @@ from encoding import encoded, png16, tiff
 from PIL import Image, ImageSequence, PngImagePlugin
 from PIL.ExifTags import IFD, Base
 
+from gradet.errors import ImageError
 from gradet.images import read_image, read_size
+from gradet.images.pages import read_pages
 from gradet.images.reading import all_16_bits
 from gradet.images.rewriting import read_document
 from gradet.images.tags import png_chunk
@@ -171,3 +173,16 @@ def test_a_pngs_exif_counts_after_its_pixels_too(copied):
     assert read_size(data) == (20, 30, 6)
     np.testing.assert_array_equal(read_image(copy := copied(data)), np.rot90(PICTURE, -1))
     assert opened(copy).getexif()[Base.DateTime] == DATE
+
+
+@pytest.mark.parametrize("big", [False, True])
+def test_a_tiffs_mask_is_no_page_and_no_copy_loses_it(big, copied):
+    with tifffile.TiffWriter(file := io.BytesIO(), bigtiff=big) as writer:
+        for _ in range(2):
+            writer.write(np.asarray(PICTURE))
+            writer.write(np.eye(20, 30, dtype=bool), photometric="mask", subfiletype=4)
+    pages = list(read_pages(file.getvalue(), "a"))
+    assert [number for number, _ in pages] == [1, 2]
+    np.testing.assert_array_equal(pages[1][1], PICTURE)
+    with pytest.raises(ImageError, match="with a mask"):
+        copied(file.getvalue())

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
+from gradet.errors import ImageError
 from gradet.files import StrPath
 from gradet.images.finding import is_media_name
 from gradet.images.reading import all_16_bits, is_deep_colour, lies_in_low_bits, open_image, read_image
 
-_PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
+_PREVIEW, _MASK = 1, 4  # bits of NewSubfileType
 
 
 def may_have_pages(name: str) -> bool:
@@ -40,17 +41,40 @@ def page_writer(path: Path) -> Iterator[Callable[[Image.Image], None]]:
         yield add
 
 
+def seek_pages(tiff: Image.Image, name: str, masks_matter: bool = False) -> Iterator[int]:
+    """Move to each page of a TIFF in turn, and give its index. Previews and transparency masks are no pages."""
+    kinds = _subfile_types(tiff) if getattr(tiff, "is_animated", False) else [0]
+    if masks_matter and any(kind & _MASK for kind in kinds):
+        raise ImageError(f"{name} hides parts of its picture with a mask, which a copy would lose; save it as PNG")
+    for index, kind in enumerate(kinds):
+        if not index or not kind & (_PREVIEW | _MASK):
+            tiff.seek(index)
+            yield index
+
+
+def _subfile_types(tiff: Image.Image) -> list[int]:
+    """Read apart from the pictures, since Pillow refuses to seek to a mask."""
+    assert isinstance(tiff, TiffImagePlugin.TiffImageFile) and tiff.fp
+    tiff.fp.seek(0)
+    header = tiff.fp.read(8)
+    tags = TiffImagePlugin.ImageFileDirectory_v2(header + tiff.fp.read(8) if 43 in header[2:4] else header)  # BigTIFF
+    kinds: dict[int, int] = {}
+    while (offset := tags.next) and offset not in kinds:
+        tiff.fp.seek(offset)
+        tags.load(tiff.fp)
+        kinds[offset] = tags.get(ExifTags.Base.NewSubfileType, 0)
+    return list(kinds.values())
+
+
 def _pages(source: StrPath | bytes, name: str) -> Iterator[np.ndarray]:
     with open_image(source, name) as image:
         if not isinstance(image, TiffImagePlugin.TiffImageFile):
             yield read_image(image, name)
             return
-        for index in range(image.n_frames):
-            image.seek(index)
-            if not index or not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & _PREVIEW_OR_MASK:
-                deep = is_deep_colour(image)
-                pixels = read_image(image, name)
-                # Pillow keeps the high bytes of 16-bit colour, and `read_image` gets at the rest only in a first page.
-                if index and deep and lies_in_low_bits(pixels):
-                    pixels = read_image(all_16_bits(source, index, name), name)
-                yield pixels
+        for index in seek_pages(image, name):
+            deep = is_deep_colour(image)
+            pixels = read_image(image, name)
+            # Pillow keeps the high bytes of 16-bit colour, and `read_image` gets at the rest only in a first page.
+            if index and deep and lies_in_low_bits(pixels):
+                pixels = read_image(all_16_bits(source, index, name), name)
+            yield pixels

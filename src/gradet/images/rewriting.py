@@ -3,7 +3,7 @@
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from gradet.errors import ImageError
 from gradet.files import StrPath, atomic_write
 from gradet.images import tags
 from gradet.images.isobmff import Crop
+from gradet.images.pages import seek_pages
 from gradet.images.reading import (
     MAX_PIXELS,
     all_16_bits,
@@ -36,7 +37,7 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 3},
     "WEBP": {"quality": 95},
 }
-_SEQUENCES = ("AVIF", "GIF", "PNG", "TIFF", "WEBP")  # other formats' further frames are previews, depth maps or bursts
+_ANIMATIONS = ("AVIF", "GIF", "PNG", "WEBP")  # further frames of a JPEG or HEIC are previews, depth maps or bursts
 _KEPT_INFO = (
     *("icc_profile", "nclx_profile", "content_light_level", "mastering_display_colour_volume"),
     *("dpi", "pixel_aspect_ratio", "loop", "default_image"),
@@ -147,11 +148,12 @@ def read_document(source: StrPath | bytes, name: str) -> Document:
         original = file_contents(image.fp, name)
         options = {key: image.info[key] for key in _KEPT_INFO if image.info.get(key) is not None}
         crop = tags.avif_crop(original, *image.size) if format == "AVIF" else (0, 0, 0, 0)
-        animated = format != "TIFF" and format in _SEQUENCES and getattr(image, "is_animated", False)
+        animated = format in _ANIMATIONS and getattr(image, "is_animated", False)
         pages, pixels = list[Page](), 0
-        for number, frame in enumerate(ImageSequence.Iterator(image) if format in _SEQUENCES else [image]):
-            if pages and getattr(frame, "tag_v2", {}).get(Base.NewSubfileType, 0) & 1:  # a TIFF's preview
-                continue
+        frames: Iterable[tuple[int, Image.Image]] = enumerate(ImageSequence.Iterator(image) if animated else [image])
+        if format == "TIFF":
+            frames = ((number, image) for number in seek_pages(image, name, masks_matter=True))
+        for number, frame in frames:
             if (pixels := pixels + frame.width * frame.height) > 4 * MAX_PIXELS:
                 raise ImageError(f"{name} has over {4 * MAX_PIXELS // 10**6} megapixels in all its frames; split it")
             deep = is_deep_colour(frame)
