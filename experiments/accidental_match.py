@@ -7,7 +7,6 @@ from itertools import permutations
 import common
 import numpy as np
 
-import gradet
 from gradet.engine.search import Engine, Scope
 from gradet.engine.work import measure_work
 from gradet.images import read_image
@@ -58,6 +57,13 @@ def measured(model: Model, photos: Sequence[np.ndarray]) -> tuple[int, int]:
     return sum(stage.passed for stage in stages), sum(stage.entered for stage in stages)
 
 
+def at_its_threshold(template: Model) -> Model:
+    """The template, passing only the windows that score one half or more."""
+    (cell,) = template.cells
+    stage = replace(cell.stages[0], threshold=int(np.ceil(-cell.calibration[1] / cell.calibration[0])))
+    return replace(template, cells=(replace(cell, stages=(stage,)),))
+
+
 def main() -> None:
     given = common.arguments(__doc__)
     photos = [read_image(path) for path in common.backgrounds(given.data)[1]]
@@ -71,12 +77,10 @@ def main() -> None:
     example = template_model(
         "face", [Relation(REGIONS[a], REGIONS[b]) for a, b in EDGES], (0, 0, 20, 26), len(EDGES), (1, 0)
     )
-    face = gradet.load("face-ratio").model
-    (cell,) = face.cells
-    default = replace(cell.stages[0], threshold=int(np.ceil(-cell.calibration[1] / cell.calibration[0])))
     models = {
         "measured on photos": example,
-        "face-ratio on photos": replace(face, cells=(replace(cell, stages=(default,)),)),
+        "face-ratio, no margin": at_its_threshold(common.face_ratio(margin=0)),
+        "face-ratio, margin 1.2": at_its_threshold(common.face_ratio()),
     }
     for name, model in models.items():
         passed, searched = measured(model, photos)
@@ -85,8 +89,8 @@ def main() -> None:
     for name, chance in chances.items():
         print(f"{name}: {chance:.2e}")
     figure, (axes,) = common.panels(1, 6, 2.2)
-    axes.barh(list(chances), list(chances.values()), log=True, color=["C0"] * 4 + ["C1"])
-    axes.set(xlabel="chance that a window matches", ylim=(4.6, -0.6))
+    axes.barh(list(chances), list(chances.values()), log=True, color=["C0"] * 4 + ["C1"] * 2)
+    axes.set(xlabel="chance that a window matches", ylim=(5.6, -0.6))
     common.save(figure, given.figures, "ratio-chance")
 
 

@@ -10,19 +10,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from gradet import Detector, metrics
+from gradet import Detector, load, metrics
 from gradet.engine.pyramid import HEIGHT, WIDTH
 from gradet.images import find_images, read_image
 from gradet.labels import Dataset, LabelledImage, read_labels
 from gradet.learn.data.examples import Examples, gather
 from gradet.learn.progress import Progress
+from gradet.model import Model
 
 FOLDS = 4
 
 
 def arguments(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder that holds orl, yale-b, backgrounds and fddb-dev")
+    parser.add_argument("data", type=Path, help="the folder that holds orl, yale-b, backgrounds, fddb-dev and field")
     parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs" / "pictures")
     parser.add_argument("--seed", type=int, default=0)
     return parser.parse_args()
@@ -52,6 +53,13 @@ def orl(data: Path) -> tuple[Dataset, np.ndarray]:
     people = np.array([int(image.path.parent.name[1:]) - 1 for image in faces.images])
     # A portrait's margins are not background worth the name.
     return replace(faces, images=tuple(replace(image, exhaustive=False) for image in faces.images)), people // 10
+
+
+def face_ratio(margin: float | None = None) -> Model:
+    """The bundled template, or the same with another margin. At 0 it is purely ordinal, as in the paper."""
+    model = load("face-ratio").model
+    planes = model.planes if margin is None else tuple(replace(plane, margin=margin) for plane in model.planes)
+    return replace(model, planes=planes)
 
 
 def subset(dataset: Dataset, kept: np.ndarray) -> Dataset:

@@ -46,12 +46,14 @@ def pasted(
     return scenes
 
 
-def best_is_right(
-    detector: gradet.Detector, scenes: Sequence[tuple[Image.Image, np.ndarray]], threshold: float | None = None
-) -> float:
+def best_is_right(detector: gradet.Detector, scenes: Sequence[tuple[Image.Image, np.ndarray]]) -> float:
     """The share of scenes whose best box overlaps the pasted picture by half their union."""
-    best = ((detector.detect(scene, MIN_SIZE, threshold=threshold).xyxy[:1], box) for scene, box in scenes)
+    best = ((detector.detect(scene, MIN_SIZE).xyxy[:1], box) for scene, box in scenes)
     return float(np.mean([(overlaps(found, box[None]) >= 0.5).any() for found, box in best]))
+
+
+def false_alarms(detector: gradet.Detector, photos: Sequence[Path]) -> float:
+    return float(np.mean([len(detector.detect(grey_photo(photo), MIN_SIZE)) for photo in photos]))
 
 
 def main() -> None:
@@ -64,7 +66,7 @@ def main() -> None:
             with as_crops(common.subset(faces, folds != fold)) as folder:
                 detector = gradet.train(folder, method, seed=given.seed)
             sets = [pasted(rng, common.subset(faces, folds == fold), photos, zooms) for zooms in ZOOMS.values()]
-            alarms = np.mean([len(detector.detect(grey_photo(photo), MIN_SIZE)) for photo in photos])
+            alarms = false_alarms(detector, photos)
             rows.append([*(best_is_right(detector, scenes) for scenes in sets), alarms])
         *right, alarms = np.transpose(rows)
         for name, shares in zip(ZOOMS, right, strict=True):

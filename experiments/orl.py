@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import common
 import numpy as np
@@ -9,6 +10,7 @@ from matplotlib.axes import Axes
 
 from gradet.learn.data.registration import register
 from gradet.learn.graded.decomposable import (
+    RHO,
     RHOS,
     Family,
     decomposition_levels,
@@ -17,80 +19,116 @@ from gradet.learn.graded.decomposable import (
     passes,
     search_rho,
 )
-from gradet.learn.graded.edges import DIRECTIONS, Grid, choose_grid, edge_maps, registered_maps
+from gradet.learn.graded.edges import DIRECTIONS, Grid, edge_maps, registered_maps
 
 SIZE = 40  # of a face's box once the pictures are halved, as in the paper
-WINDOW = 40, 50
-N = 1500
-LARGEST = 8  # the paper's figures go no further
-WANTED = {4: 0.04, 2: 0.007}  # sizes are added until this share of the training photos' windows is left
-JITTER = 0.6, 0.6, 0.04, 3, 0.04  # standard deviations of a pose
+WINDOW = 46, 56
+FLOATING = 2  # section 8.1
+COMMON = 0.5  # the least probability on faces of a test in use (section 8.2)
+N = 1500  # the paper gives none
+SHOWN = 8  # the largest size in the paper's figures
 BACKGROUND_WINDOWS = 10_000
+
+
+class Fold(NamedTuple):
+    """What one split of the faces learned, until cover failed. The tables hold only the tests in use, `numbers`."""
+
+    grid: Grid
+    numbers: np.ndarray
+    families: list[Family]
+    training: np.ndarray
+    test: np.ndarray
+    background: np.ndarray
+    seconds: float
+
+    def errors(self, largest: int | None = None) -> np.ndarray:
+        """(2, sizes): the shares of faces missed and of background passing, with the sizes up to each."""
+        found, passing = (passes(self.families[:largest], tests).mean(1) for tests in (self.test, self.background))
+        return np.array([1 - found, passing])
+
+    def levels(self, tests: np.ndarray, largest: int = SHOWN) -> np.ndarray:
+        """The greatest ρ at which each decomposition holds on these faces."""
+        return np.concatenate([decomposition_levels(one.arrangements, tests) for one in self.families[1:largest]])
 
 
 def main() -> None:
     given = common.arguments(__doc__)
-    rng, (faces, folds), size = np.random.default_rng(given.seed), common.orl(given.data), Grid(WINDOW, 1, 1).map_size
-    windows = []
-    for photos in common.backgrounds(given.data):
-        examples = common.in_memory(rng, faces, photos)
-        windows.append(
-            edge_maps(examples, common.background_frames(rng, examples, BACKGROUND_WINDOWS, size), None, size)
-        )
+    rng, (faces, people), size = np.random.default_rng(given.seed), common.orl(given.data), Grid(WINDOW, 1, 1).map_size
+    examples = common.in_memory(rng, faces, common.backgrounds(given.data)[1])
+    windows = edge_maps(examples, common.background_frames(rng, examples, BACKGROUND_WINDOWS, size), None, size)
+    background = Grid(WINDOW, 1, FLOATING).tests(windows)
     reference = register(examples, np.arange(len(examples)), SIZE)
     maps = registered_maps(examples, reference.members, reference.maps, None, size)
 
-    print("training set, cell: missed, background passing (mean of folds); largest size and seconds in each fold")
-    kept = {}
-    for jittered in (False, True):
-        for location in WANTED:
-            rows = []
-            for fold in range(common.FOLDS):
-                started, among = time.process_time(), np.tile(np.flatnonzero(folds != fold), 1 + jittered)
-                poses = rng.normal(0, JITTER, (len(among), 5)) * jittered
-                placements = reference.place(among, poses, np.arange(len(among)) >= 300)
-                training = registered_maps(examples, among, placements, None, size)
-                grid = choose_grid(training, WINDOW, location, N)
-                families = learn_families(rng, grid.tests(training), grid.supports(), N, largest=LARGEST)
-                seconds = time.process_time() - started
-                tests = grid.tests(maps[folds == fold]), *(grid._replace(location=1).tests(one) for one in windows)
-                found, tuning, passing = (passes(families, one).mean(1) for one in tests)
-                last = min(int((tuning > WANTED[location]).sum()), LARGEST - 1)
-                rows.append([1 - found[last], passing[last], last + 1, seconds, *(1 - found), *passing])
-                if not jittered and location == 4 and fold == 0:
-                    first = grid, families, grid.tests(training), *tests
-            kept[jittered, location] = table = np.array(rows)
-            name = "mirrored and jittered" if jittered else "as in the paper"
-            print(f"{name}, {location}×{location}: {table[:, 0].mean():.2%}, {table[:, 1].mean():.2%};", end=" ")
-            print(table[:, 2].astype(int), table[:, 3].round(2))
+    def learned(name: str, location: int = 4, n: int = N, rho: float = RHO, split: np.ndarray = people) -> list[Fold]:
+        grid, folds = Grid(WINDOW, location, FLOATING), []
+        for fold in range(common.FOLDS):
+            started, training = time.process_time(), grid.tests(maps[split != fold])
+            used = np.flatnonzero(training.mean(1) >= COMMON)
+            families = learn_families(rng, training[used], grid.supports()[used], n, rho)
+            seconds, test = time.process_time() - started, grid.tests(maps[split == fold])
+            folds.append(Fold(grid, used, families, training[used], test[used], background[used], seconds))
+        print_errors(name, folds)
+        return folds
 
-    grid, families, training, test, tuning, background = first
-    draw_arrangements(given.figures, rng, grid, families)
-    draw_probabilities(given.figures, rng, families, test, background)
-    draw_errors(given.figures, families, test, [kept[False, location][:, 4:].mean(0) for location in WANTED])
+    usual, fine = learned(f"n = {N}"), learned("2×2", location=2)
+    for n in (450, 300):
+        learned(f"n = {n}", n=n)
+    known = learned("the same people in training and test", split=rng.permutation(people))
+    strict = learned("ρ = 0.25", rho=0.25)
+    print_poorest(usual)
+    print_valid("test faces", [fold.levels(fold.test) for fold in usual])
+    print_valid("test faces, pairs only", [fold.levels(fold.test, 2) for fold in usual])
+    print_valid("training faces", [fold.levels(fold.training) for fold in usual])
+    print_valid("new pictures of the same people", [fold.levels(fold.test) for fold in known])
+    print_valid("test faces, learned at ρ = 0.25", [fold.levels(fold.test) for fold in strict])
 
-    rho, rates = search_rho(rng, training, grid.supports(), tuning, N, largest=5)
-    print(
-        f"first fold, sizes to 5: ρ = {rho} passes least;",
-        ", ".join(f"{r:.1%} at {p}" for p, r in zip(RHOS, rates, strict=True)),
-    )
-    best = learn_families(rng, training, grid.supports(), N, rho, 5)
-    print(f"  there, {1 - passes(best, test)[-1].mean():.1%} missed, {passes(best, background)[-1].mean():.2%} passing")
-    started, every = time.process_time(), learn_families(rng, training, grid.supports(), N)
-    print(f"first fold, until cover fails: sizes to {len(every)} in {time.process_time() - started:.1f} s,", end=" ")
-    print(f"{1 - passes(every, test)[-1].mean():.1%} missed, {passes(every, background)[-1].mean():.2%} passing")
+    first = usual[0]
+    draw_arrangements(given.figures, rng, first)
+    draw_probabilities(given.figures, rng, first.families, first.test, first.background)
+    draw_errors(given.figures, {RHO: usual, 0.25: strict}, {"4×4": usual, "2×2": fine})
+    _, rates = search_rho(rng, first.training, first.grid.supports()[first.numbers], first.background, N, largest=5)
+    print("first fold, sizes to 5, passing:", ", ".join(f"{r:.1%} at {p}" for p, r in zip(RHOS, rates, strict=True)))
 
 
-def draw_arrangements(folder: Path, rng: np.random.Generator, grid: Grid, families: list[Family]) -> None:
+def mean_errors(folds: list[Fold]) -> np.ndarray:
+    """The folds' mean errors, for the sizes that they all reach."""
+    return np.mean([fold.errors(min(len(one.families) for one in folds)) for fold in folds], 0)
+
+
+def print_errors(name: str, folds: list[Fold]) -> None:
+    missed, passing = np.transpose([fold.errors()[:, -1] for fold in folds])
+    sizes, seconds = [len(fold.families) for fold in folds], np.mean([fold.seconds for fold in folds])
+    print(f"{name}: sizes to {sizes} in {seconds:.1f} s; {missed.mean():.2%} missed, {passing.mean():.2%} passing")
+    print("  % missed, by fold:", *(100 * missed).round(1))
+    for what, rates in zip(("missed", "passing"), mean_errors(folds), strict=True):
+        print(f"  % {what}, by largest size:", *(100 * rates).round(2))
+
+
+def print_poorest(folds: list[Fold]) -> None:
+    """The thresholds assume that no new face has under half the count of the poorest training face."""
+    sizes = min(len(fold.families) for fold in folds)
+    shares = [[np.quantile(one.present(f.test), 0.01) / one.least for one in f.families[:sizes]] for f in folds]
+    print("the test faces' first percentile over the training minimum, by size:", *np.mean(shares, 0).round(2))
+
+
+def print_valid(name: str, folds: list[np.ndarray]) -> None:
+    levels = np.concatenate(folds)
+    print(f"decompositions valid on {name}: {(levels > 0).mean():.0%} at ρ > 0,", end=" ")
+    print(f"{(levels >= RHO - 1e-9).mean():.0%} at 0.1, {(levels >= 0.2).mean():.0%} at 0.2")
+
+
+def draw_arrangements(folder: Path, rng: np.random.Generator, fold: Fold) -> None:
+    grid, families = fold.grid, fold.families[:SHOWN]
     figure, axes = common.panels(3, 2.6, 3.3)
-    supports = grid.supports()
+    supports = grid.supports()[fold.numbers]
     uses = np.bincount(np.concatenate([family.arrangements.ravel() for family in families]), minlength=len(supports))
     usage = (uses @ supports).reshape(-1, WINDOW[0] + grid.floating + 3)[2:, 2:]
     for one, size in zip(axes, (6, 8, None), strict=True):
         one.imshow(usage, "Greys", vmax=usage.max() * (4 if size else 1))
         one.set(xticks=[], yticks=[], title=f"Fig. 7: size {size}" if size else "Fig. 8: pixels in use")
         if size:
-            draw_arrangement(one, grid.places(rng.choice(families[size - 1].arrangements)))
+            draw_arrangement(one, grid.places(fold.numbers[rng.choice(families[size - 1].arrangements)]))
     common.save(figure, folder, "graded-arrangements")
 
 
@@ -132,21 +170,19 @@ def draw_probabilities(
     common.save(figure, folder, "graded-likelihoods")
 
 
-def draw_errors(folder: Path, families: list[Family], test: np.ndarray, errors: list[np.ndarray]) -> None:
+def draw_errors(folder: Path, by_rho: dict[float, list[Fold]], by_cell: dict[str, list[Fold]]) -> None:
     figure, (left, right) = common.panels(2)
-    levels = np.concatenate([decomposition_levels(family.arrangements, test) for family in families[1:]])
-    print(f"decompositions valid on test faces: {(levels > 0).mean():.0%} at ρ > 0,", end=" ")
-    print(f"{(levels >= 0.1).mean():.0%} at 0.1, {(levels >= 0.2).mean():.0%} at 0.2")
     rhos = np.linspace(-0.1, 0.5, 61)
-    left.plot(rhos, (levels[:, None] >= rhos).mean(0), label="gradet")
+    for rho, folds in by_rho.items():
+        levels = np.concatenate([fold.levels(fold.test) for fold in folds])
+        left.plot(rhos, (levels[:, None] >= rhos).mean(0), label=f"learned at {rho}")
     left.plot([0, 0.1, 0.2], [0.95, 0.8, 0.45], "ko", label="paper")
     left.set(title="Fig. 11: decompositions on test faces", xlabel="ρ", ylabel="share valid")
-    for location, rates, colour in zip(WANTED, errors, ("C0", "C1"), strict=True):
-        missed, passing = 100 * np.where(rates > 0, rates, np.nan).reshape(2, -1)
-        right.semilogy(
-            range(1, LARGEST + 1), passing, f"{colour}o-", label=f"{location}×{location}: background passing"
-        )
-        right.semilogy(range(1, LARGEST + 1), missed, f"{colour}x:", label=f"{location}×{location}: faces missed")
+    for (cell, folds), colour in zip(by_cell.items(), ("C0", "C1"), strict=True):
+        rates = mean_errors(folds)
+        (missed, passing), sizes = 100 * np.where(rates > 0, rates, np.nan), np.arange(rates.shape[1]) + 1
+        right.semilogy(sizes, passing, f"{colour}o-", label=f"{cell}: background passing")
+        right.semilogy(sizes, missed, f"{colour}x:", label=f"{cell}: faces missed")
     right.set(title="Fig. 12: errors", xlabel="largest size", ylabel="%", ylim=(1e-4, 200))
     left.legend(frameon=False)
     right.legend(frameon=False, fontsize=8, loc="lower left")
