@@ -19,34 +19,34 @@ def from_crops(data: Path, seed: int) -> None:
     (faces, folds), photos, last = common.orl(data), common.backgrounds(data)[1], common.FOLDS - 1
     scenes = crops.pasted(np.random.default_rng(seed), common.subset(faces, folds == last), photos, zooms=(1, 1))
     with crops.as_crops(common.subset(faces, folds != last)) as folder:
-        detectors = [gradet.train(folder, method, seed=seed, effort="fast", verify=verify) for method, verify in GRID]
-    print("crops, best box right:", *(f"{crops.best_is_right(one, scenes):.0%}" for one in detectors))
-    print("crops, false alarms:", *(f"{crops.false_alarms(one, photos):.2f}" for one in detectors), flush=True)
+        for method, verify in GRID:
+            started = time.process_time()
+            detector = gradet.train(folder, method, seed=seed, effort="fast", verify=verify)
+            trained, right = time.process_time(), crops.best_is_right(detector, scenes)
+            each = 1e3 * (time.process_time() - trained) / len(scenes)
+            print(f"crops, {method}, verify={verify}: best box right in {right:.0%},", end=" ")
+            print(f"{crops.false_alarms(detector, photos):.2f} false alarms;", end=" ")
+            print(f"{trained - started:.1f} s to train, {each:.1f} ms a scene", flush=True)
 
 
-def measured(task: Path, method: str, verify: bool, seed: int) -> tuple[float, float, float]:
-    """AP, seconds to train, and milliseconds to read and search a picture."""
-    started = time.process_time()
+def average_precision(task: Path, method: str, verify: bool, seed: int) -> float:
     detector = gradet.train(task / "train.json", method, seed=seed, effort="fast", verify=verify)
-    trained = time.process_time()
     (figures,) = gradet.evaluate(detector, task / "test.json").classes.values()
-    return figures.ap, trained - started, 1e3 * (time.process_time() - trained) / figures.images
+    return figures.ap
 
 
 def on_field_tasks(data: Path, seed: int) -> None:
+    print("columns:", ", ".join(f"{method} {'verified' if verify else 'alone'}" for method, verify in GRID))
     rows = []
     for task in sorted((data / "field").iterdir()):
         if len(read_labels(task / "train.json").classes) == 1:
-            rows.append([measured(task, *choice, seed) for choice in GRID])
-            print(f"{task.name}:", *(f"{ap:.2f}" for ap, _, _ in rows[-1]), flush=True)
-    print("mean AP:", *np.mean(rows, 0)[:, 0].round(3))
-    for name, column in zip(("seconds to train", "ms a picture"), np.median(rows, 0).T[1:], strict=True):
-        print(f"median {name}:", *column.round(1))
+            rows.append([average_precision(task, *choice, seed) for choice in GRID])
+            print(f"{task.name}:", *(f"{ap:.2f}" for ap in rows[-1]), flush=True)
+    print("mean AP:", *np.mean(rows, 0).round(3))
 
 
 def main() -> None:
     given = common.arguments(__doc__)
-    print("columns:", ", ".join(f"{method} {'verified' if verify else 'alone'}" for method, verify in GRID))
     from_crops(given.data, given.seed)
     on_field_tasks(given.data, given.seed)
 
