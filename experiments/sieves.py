@@ -1,6 +1,8 @@
 """Each sieve, alone and under the nets: from crops of the ORL faces alone, and on the field tasks of one class."""
 
+import math
 import time
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import gradet
 from gradet.labels import read_labels
 
 GRID = list(product(("boosted", "graded", "ratio"), (False, True)))
+MOST_PICTURES = 30  # of each task, since the papers' sieves are slow
 
 
 def from_crops(data: Path, seed: int) -> None:
@@ -31,7 +34,9 @@ def from_crops(data: Path, seed: int) -> None:
 
 def average_precision(task: Path, method: str, verify: bool, seed: int) -> float:
     detector = gradet.train(task / "train.json", method, seed=seed, effort="fast", verify=verify)
-    (figures,) = gradet.evaluate(detector, task / "test.json").classes.values()
+    test = read_labels(task / "test.json")
+    some = replace(test, images=test.images[:: math.ceil(len(test.images) / MOST_PICTURES)])
+    (figures,) = gradet.evaluate(detector, some).classes.values()
     return figures.ap
 
 

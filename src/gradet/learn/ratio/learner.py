@@ -27,6 +27,7 @@ WINDOWS = 6000  # of objects, and of background
 STEADINESS = 0.4
 CANDIDATES = 3000  # the most correlated relations, among which significance is shared out
 ROUNDS = 32, 64, 96, 128, 128  # units of significance to add, each time against new false alarms
+MOST_PASSING = 0.005  # share of all windows; a weak template would otherwise make a candidate of every one
 MINED_PIXELS = 2e7  # in one round
 MARGIN = 0.25  # so that no relation holds in flat areas, by their noise
 HIDDEN = 0.4  # share of objects that are partly covered, so that no one part decides
@@ -67,6 +68,7 @@ def _learn_class(plan: Plan, members: np.ndarray) -> Model:
         )
     relations, weights = [measure.relations[number] for number in surviving], np.zeros(len(surviving), int)
     objects, background = objects.take(surviving, 1), background.take(surviving, 1)
+    census = background
 
     def model(missed: float) -> Model:
         chosen = [
@@ -78,6 +80,7 @@ def _learn_class(plan: Plan, members: np.ndarray) -> Model:
         place = (window[0] - box[0]) / 2, (window[1] - box[1]) / 2, *box
         slope, intercept = fit_log_odds(matches, counts(background, weights))
         least = min(np.quantile(matches, missed), -intercept / slope)  # examples that are much alike all match well
+        least = max(least, min(np.quantile(counts(census, weights), 1 - MOST_PASSING), np.median(matches)))
         return template_model(name, chosen, place, int(least), (slope, intercept))
 
     for units in plan.progress(ROUNDS, "Learning the template"):
