@@ -18,11 +18,11 @@ def verified(places):
     return candidates(ROW[distances.argmin(1)[distances.min(1) < 7]], 2)
 
 
-def test_two_that_touch_lead_to_the_rest_of_their_crowd_once_each():
-    found = follow_crowds(candidates(ROW[3:5], 3), verified)
+def test_three_that_touch_lead_to_the_rest_of_their_crowd_once_each():
+    found = follow_crowds(candidates(ROW[3:6], 3), verified)
     assert sorted(found[:, X]) == list(ROW[:8, 0])
 
 
 def test_objects_that_lie_apart_or_are_doubtful_cost_nothing():
-    for found in candidates(ROW[[0, 4, 8]], 3), candidates(ROW[:3], 0):
+    for found in candidates(ROW[[0, 4, 5, 8]], 3), candidates(ROW[:3], 0):
         assert np.array_equal(follow_crowds(found, verified=None), found)
