@@ -44,6 +44,7 @@ _HURRIES = (
 
 
 class Budget(NamedTuple):
+    shape_spread: float  # of the log of width over height, either way, within one cell of the sieve
     windows: int  # of each kind, for a stage of the sieve
     draws: int  # from those, for one arrangement
     goals: tuple[StageGoal, ...]
@@ -81,9 +82,11 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         """The base does most of the work at first, so time grows slowly until there is much more to learn."""
         return int(few * (many / few) ** plenty**2)
 
+    scarce = int(plenty < 0.3)  # so few examples would only spoil the base's first layers
     several = min(classes, 4)  # classes that share the nets get more time
     length = between(1, 2.4) * (1 + math.log2(classes) / 8)
     budget = Budget(
+        shape_spread=between(0.55, 0.4),
         windows=growing(6000, 150_000),
         draws=growing(500, 12_000),
         goals=tuple(g._replace(arrangements=8 * round(g.arrangements * length / 8)) for g in _STAGE_GOALS),
@@ -91,10 +94,10 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         mined_size=24 - 7 * abundance,
         nets=(
             NetBudget(patches=growing(14e3 * several**0.7, 8e6), frozen=0, rounds=1, passed=between(0.22, 0.17)),
-            NetBudget(patches=growing(16e3 * several**0.7, 10e6), frozen=0, rounds=2, passed=between(0.22, 0.27)),
+            NetBudget(patches=growing(19e3 * several**0.7, 10e6), frozen=scarce, rounds=2, passed=between(0.22, 0.27)),
             NetBudget(
-                patches=growing(30e3 * several**0.7, 17e6),
-                frozen=int(plenty < 0.3),
+                patches=growing(45e3 * several**0.7, 17e6),
+                frozen=2 * scarce,
                 rounds=4 + int(3 * abundance),
                 wider=0.25 * abundance,
             ),

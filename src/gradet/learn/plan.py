@@ -17,7 +17,6 @@ from gradet.learn.symmetry import Symmetry, find_symmetry
 OBJECT_SIZE = 10.0  # pixels in the sieve's window
 _THINNEST = 4.5  # pixels across a long object there
 _LONGEST = 120.0
-_SHAPE_SPREAD = 0.4  # of the log of width over height, either way, within one shape
 _MAX_SHAPES = 5
 _STEP = 15  # degrees between views
 
@@ -87,7 +86,7 @@ def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, 
     symmetry = find_symmetry(examples, choices.mirror, choices.rotation)
     views = _views(examples, symmetry.rotations)
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
-    shapes = _shapes(views, examples.labels[views.examples])
+    shapes = _shapes(views, examples.labels[views.examples], budget.shape_spread)
     examples, crowds = with_crowds(examples, rng) if budget.crowded else (examples, ())
     colour = _has_colour(examples)
     return Plan(examples, rng, progress, choices, budget, views, shapes, symmetry, min_size, colour, crowds)
@@ -108,7 +107,7 @@ def _has_colour(examples: Examples) -> bool:
     return any(chip.ndim == 3 and np.ptp(chip, axis=2).mean() > 2 for chip in chips)
 
 
-def _shapes(views: Views, labels: np.ndarray) -> tuple[Shape, ...]:
+def _shapes(views: Views, labels: np.ndarray, spread: float) -> tuple[Shape, ...]:
     """The fewest shapes that fit nearly every view of every class."""
     aspects, weights = np.log(views.aspects), views.weights / np.bincount(labels, views.weights)[labels]
     order, unfit = np.argsort(aspects, kind="stable"), np.ones(len(aspects), bool)
@@ -116,7 +115,7 @@ def _shapes(views: Views, labels: np.ndarray) -> tuple[Shape, ...]:
     while len(centres) < _MAX_SHAPES and np.bincount(labels, weights * unfit).max() > 0.12:
         left = order[unfit[order]]
         totals = np.r_[0, weights[left].cumsum()]
-        ends = aspects[left].searchsorted(aspects[left] + 2 * _SHAPE_SPREAD, "right")
+        ends = aspects[left].searchsorted(aspects[left] + 2 * spread, "right")
         first = int((totals[ends] - totals[:-1]).argmax())
         group = left[first : ends[first]]
         centres.append(np.median(aspects[group]))
