@@ -38,8 +38,8 @@ class _Hurry(NamedTuple):
 
 _HURRIES = (
     _Hurry(share=0.35, frozen=0, rounds=1),
-    _Hurry(share=0.3, frozen=2, rounds=1),
-    _Hurry(share=0.15, frozen=3, rounds=2),
+    _Hurry(share=0.25, frozen=2, rounds=2),
+    _Hurry(share=0.15, frozen=3, rounds=4),
 )
 
 

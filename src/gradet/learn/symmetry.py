@@ -16,7 +16,7 @@ from gradet.model import Model
 _MOST = 96  # examples of each class to compare
 _ENOUGH = 8  # fewer may all face one way, or lack a common top, by chance
 _ONE_WAY = 0.95  # the share of examples whose side the others can tell
-_TOP, _AXIS = 0.06, 0.25  # agreement from which the examples have a common top, or a common axis
+_TOP, _AXIS = 0.06, 0.45  # agreement from which the examples have a common top, or a common axis
 _TWIN = 0.05  # how much more a mirror image must resemble something else than its own class
 _SUSPECTS = 128  # false alarms to compare the mirror images with
 
