@@ -9,9 +9,11 @@ from gradet.engine.candidates import HEIGHT, LABEL, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.suppression import ONE_OBJECT, suppress
 
 _SURE = 1.0  # log-odds from which an object's neighbours are sought
-_LIKELIER = 0.8  # log-odds that a place gains from lying in a crowd
+_LIKELIER = 1.3  # log-odds that a place gains from lying in a crowd
+_KNOWN = 1e6  # log-odds that no candidate has
 _TOUCHING = 1.1  # boxes enlarged by this meet
-_RING = 0.85 * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(8) * np.pi / 4], np.float32)
+_SAME_PLACE = 0.6  # overlap
+_RING = 0.85 * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(12) * np.pi / 6], np.float32)
 
 
 def follow_crowds(found: np.ndarray, verified: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -27,16 +29,16 @@ def follow_crowds(found: np.ndarray, verified: Callable[[np.ndarray], np.ndarray
     while len(latest):
         ring = latest.repeat(len(_RING), axis=0)
         ring[:, [X, Y]] += np.tile(_RING, (len(latest), 1)) * ring[:, [WIDTH, HEIGHT]]
-        neighbours = verified(_apart_from(known, ring))
+        neighbours = verified(_apart_from(known, ring, _SAME_PLACE))
         neighbours[:, LOG_ODDS] += _LIKELIER
-        latest = _apart_from(known, neighbours[neighbours[:, LOG_ODDS] >= _SURE])
+        latest = _apart_from(known, neighbours[neighbours[:, LOG_ODDS] >= _SURE], ONE_OBJECT)
         known = np.vstack([known, latest])
     return np.vstack([found, known[first:]])
 
 
-def _apart_from(known: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """The candidates that frame no known object, nor the same one as a better candidate."""
+def _apart_from(known: np.ndarray, candidates: np.ndarray, overlap: float) -> np.ndarray:
+    """The candidates that frame no known object, and overlap no better candidate by so much."""
     first = known.copy()
-    first[:, LOG_ODDS] = np.finfo(np.float32).max
-    kept = suppress(np.vstack([first, candidates]), -np.inf, ONE_OBJECT, sure=-np.inf)
-    return kept[kept[:, LOG_ODDS] < first[0, LOG_ODDS]]
+    first[:, LOG_ODDS] = _KNOWN
+    kept = suppress(np.vstack([first, candidates]), -np.inf, overlap, sure=_KNOWN)
+    return kept[kept[:, LOG_ODDS] < _KNOWN]

@@ -71,8 +71,8 @@ class Budget(NamedTuple):
 
 
 def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
-    """The budget grows, and invented variety shrinks, from ten examples to 50,000."""
-    plenty = min(max(math.log(examples / 10) / math.log(5000), 0), 1)
+    """The budget grows, and invented variety shrinks, from ten examples of a class to 50,000."""
+    plenty = min(max(math.log(examples / classes / 10) / math.log(5000), 0), 1)
     abundance = max(2 * plenty - 1, 0)  # from 700 examples up, there are enough to tell an object by half of it
 
     def between(few: float, many: float) -> float:
@@ -80,9 +80,9 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
 
     def growing(few: float, many: float) -> int:
         """The base does most of the work at first, so time grows slowly until there is much more to learn."""
-        return int(few * (many / few) ** plenty**2)
+        return int(few * (many / few) ** plenty**1.4)
 
-    scarce = int(plenty < 0.3)  # so few examples would only spoil the base's first layers
+    scarce = int(plenty < 0.2)  # so few examples would only spoil the base's first layers
     several = min(classes, 4)  # classes that share the nets get more time
     length = between(1, 2.4) * (1 + math.log2(classes) / 8)
     budget = Budget(
@@ -108,7 +108,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         memory=between(0.5, 0.2),
         swapped=between(0.3, 0.1),
         hidden=0.15,
-        crowded=0.25 * (examples < 1000),
+        crowded=0.25 * max(1 - 2 * plenty, 0) * (examples < 1000),
         masked=0.06 * abundance,
         cut=0.12 * abundance,
         negated=0.06 * max(1 - 4 * plenty, 0),
