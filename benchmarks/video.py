@@ -1,92 +1,129 @@
-"""`gradet detect` on 1080p video, beside a plain script that runs PyAV and YuNet. Linux only.
+"""`detect_video` on 1080p video, beside PyAV with YuNet and beside a search of whole frames. Linux only.
 
-    python benchmarks/video.py PHOTOS PEER_MODELS
+    python benchmarks/video.py PHOTOS BACKGROUNDS PEER_MODELS [--videos CLIP ...]
 
-The video pans over a mosaic of PHOTOS, so it holds faces and fine detail throughout. Each row is a whole process,
-start-up included. Memory is compared on a small video and one ten times as long.
+PHOTOS have faces, and BACKGROUNDS have none. It makes noisy H.264 of a mosaic of either, from a fixed camera and from
+one that pans, zooms and shakes. Over the mosaic, photos appear from nowhere, drift and grow. Times are CPU time on one
+thread, with decoding. With --memory, peak memory is compared on a video and one ten times as long.
 """
 
 import argparse
-import itertools
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
-from batch import Cost, measure, mosaics
-from PIL import Image
-
-from gradet.images import find_images
-
-PLAIN_SCRIPT = """
-import json, pathlib, sys
-import av
 import peers
+from batch import measure
+from PIL import Image, ImageOps
+from timing import header, row
 
-detect = peers.yunet(pathlib.Path(sys.argv[2]), 1.0)
-with av.open(sys.argv[1]) as container:
-    container.streams.video[0].thread_type = "AUTO"
-    for frame in container.decode(video=0):
-        print(json.dumps({"time": frame.time, "faces": detect(frame.to_ndarray(format="rgb24")).tolist()}))
-"""
-RATE = 30
+import gradet
+from gradet.boxes import overlap
+from gradet.images import find_images
+from gradet.video.tracking import FrameResult
+
+RATE, SIZE = 30, (1920, 1080)
 
 
-def pan(picture: np.ndarray, size: tuple[int, int], seconds: int, path: Path) -> Path:
-    """H.264 of 4 bits a pixel each second, as a phone's is. One second is encoded, and its packets are repeated."""
+def scene(photos: list[Path], walls: list[Path], moving: bool, count: int, seed: int) -> Iterator[np.ndarray]:
+    random = np.random.default_rng(seed)
+    chosen, tiles = ((Image.open(path).convert("RGB") for path in random.permutation(each)) for each in (photos, walls))
+    wall = np.vstack([np.hstack([ImageOps.fit(next(tiles), (640, 540)) for _ in range(5)]) for _ in range(3)])
+    guests = [np.asarray(ImageOps.contain(next(chosen), (side, side))) for side in random.integers(130, 400, 8)]
+    starts, speeds = random.uniform(0, 1, (8, 2)) * SIZE, random.normal(0, (7, 2), (8, 2))
+    entries, noise = random.integers(-count // 4, count * 3 // 4, 8), random.normal(0, 2, (SIZE[1] + 64, SIZE[0], 3))
+    for number in range(count):
+        shift = (np.array([12, 2]) * number + random.normal(0, 2, 2)) * moving
+        zoom = 1 + 0.002 * number * moving
+        view = np.array([[zoom, 0, -shift[0]], [0, zoom, -shift[1]]])
+        frame = cv2.warpAffine(wall, view, SIZE, borderMode=cv2.BORDER_WRAP)
+        for guest, start, speed, age in zip(guests, starts, speeds, number - entries, strict=True):
+            if 0 <= age < count // 2:
+                place = np.column_stack([np.eye(2) * (1 + 0.005 * age), start + speed * age])
+                cv2.warpAffine(guest, place, SIZE, frame, borderMode=cv2.BORDER_TRANSPARENT)
+        yield cv2.add(frame, noise[random.integers(64) :][: SIZE[1]], dtype=cv2.CV_8U)
+
+
+def encode(frames: Iterable[np.ndarray], size: tuple[int, int], path: Path) -> Path:
+    """H.264 of 2 bits a pixel each second, which is 4 Mbit/s at 1080p, as a network camera's is."""
     with av.open(path, "w") as output:
-        options = {"preset": "veryfast", "bf": "0"}
-        stream = output.add_stream(
-            "libx264", RATE, options, width=size[0], height=size[1], bit_rate=4 * size[0] * size[1]
-        )
-        views = (picture[2 * n : 2 * n + size[1], 5 * n : 5 * n + size[0]] for n in range(RATE))
-        frames = [av.VideoFrame.from_ndarray(np.ascontiguousarray(view), "rgb24") for view in views]
-        packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
-        for number, packet in zip(range(seconds * RATE), itertools.cycle(packets)):
-            packet.pts = packet.dts = round(number / RATE / packet.time_base)
-            output.mux(packet)
+        form = {"width": size[0], "height": size[1], "bit_rate": 2 * size[0] * size[1]}
+        stream = output.add_stream("libx264", RATE, {"preset": "veryfast", "bf": "0"}, **form)
+        for pixels in frames:
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        output.mux(stream.encode())
     return path
 
 
-def make_videos(photos: Path, seconds: int, folder: Path) -> list[Path]:
-    picture = np.asarray(Image.open(mosaics(find_images(photos), 1, folder)[0]))
-    kinds = ((1920, 1080), seconds), ((480, 360), 2 * seconds), ((480, 360), 20 * seconds)
-    return [pan(picture, size, length, folder / f"{length}.mp4") for size, length in kinds]
+def plain(path: Path, detect: Callable[[np.ndarray], object]) -> Iterator[object]:
+    with av.open(path) as container:
+        container.streams.video[0].cctx.thread_count = 1
+        yield from (detect(frame.to_ndarray(format="rgb24", threads=1)) for frame in container.decode(video=0))
+
+
+def timed(results: Iterable) -> tuple[list, float]:
+    """The results, and the milliseconds for each."""
+    start = time.process_time()
+    results = list(results)
+    return results, (time.process_time() - start) / len(results) * 1e3
+
+
+def agreement(whole: list[FrameResult], swept: list[FrameResult]) -> tuple[list[bool], list[int]]:
+    """Whether each of the whole search's detections is kept, and for each of its tracks how many frames late it is.
+
+    A track that is never reported counts only as lost detections.
+    """
+    kept, began, late = [], {}, {}
+    for all_of_it, part in zip(whole, swept, strict=True):
+        found = (overlap(all_of_it.detections.xyxy[:, None], part.detections.xyxy) > 0.5).any(1)
+        kept += found.tolist()
+        for track, reported in zip(all_of_it.tracks.tolist(), found, strict=True):
+            if began.setdefault(track, part.frame) <= part.frame and reported:
+                late.setdefault(track, part.frame - began[track])
+    return kept, list(late.values())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
+    parser.add_argument("backgrounds", type=Path)
     parser.add_argument("peer_models", type=Path)
+    parser.add_argument("--videos", type=Path, nargs="*", default=[], help="further videos to measure")
     parser.add_argument("--model", default="face")
-    parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--frames", type=int, default=120)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--memory", action="store_true")
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name:
-        scratch, seconds = Path(name), options.seconds
-        with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's, which must stay small
-            large, short, long = pool.submit(make_videos, options.photos, seconds, scratch).result()
-
-        def gradet(source: Path, cores: int) -> Cost:
-            return measure(["-m", "gradet", "detect", source, "-m", options.model, "-o", scratch / "out.jsonl"], cores)
-
-        def report(title: str, program: str, frames: int, cost: Cost, ratio: str = "") -> None:
-            figures = f"{frames / cost.seconds:.1f} | {cost.cpu_seconds / frames * 1e3:.1f} | {cost.megabytes:.0f}"
-            print(f"| {title}, {frames:,} frames | {program} | {figures} | {ratio} |", flush=True)
-
-        gradet(short, 2)  # fills the kernel cache
-        print("| Video | Program | Frames a second | CPU ms a frame | Peak MB | Ratio |\n|---|---|---|---|---|---|")
-        plain = measure(["-c", PLAIN_SCRIPT, large, options.peer_models], 2)
-        report("1080p", "plain script, 2 cores", seconds * RATE, plain)
-        for cores, program in ((1, "gradet, 1 core"), (2, "gradet, 2 cores")):
-            cost = gradet(large, cores)
-            report("1080p", program, seconds * RATE, cost, f"{plain.seconds / cost.seconds:.2f}× the script")
-        few, many = gradet(short, 2), gradet(long, 2)
-        report("360p", "gradet, 2 cores", 2 * seconds * RATE, few)
-        report(
-            "360p", "gradet, 2 cores", 20 * seconds * RATE, many, f"{many.megabytes / few.megabytes:.2f}× the memory"
-        )
+    detector, yunet, photos = gradet.load(options.model), peers.yunet(options.peer_models), find_images(options.photos)
+    detector.detect(photos[0])
+    with tempfile.TemporaryDirectory() as scratch:
+        videos = [
+            encode(
+                scene(photos, walls, moving, options.frames, options.seed), SIZE, Path(scratch, f"{name}, {kind}.mp4")
+            )
+            for moving, name in ((False, "fixed"), (True, "moving"))
+            for walls, kind in ((find_images(options.backgrounds), "few faces"), (photos, "many faces"))
+        ]
+        header("Video", "Decoding ms", "YuNet ms", "Whole ms", "Default ms", "Times YuNet", "Kept", "Latest, frames")
+        for video in videos + options.videos:
+            (whole, whole_ms), (swept, ms) = (
+                timed(gradet.detect_video(detector, video, threads=1, delay=0, whole_frames=each))
+                for each in (True, False)
+            )
+            decoding, peer = (timed(plain(video, detect))[1] for detect in (len, yunet))
+            kept, late = agreement(whole, swept)
+            share = f"{np.mean(kept):.2%} of {len(kept):,}" if kept else "none to keep"
+            row([video.stem, decoding, peer, whole_ms, ms, peer / ms, share, max(late, default=0)])
+        small = np.asarray(Image.open(photos[0]).convert("RGB").resize((480, 360)))
+        for count in (300, 3000) if options.memory else ():
+            video = encode((np.roll(small, n, 1) for n in range(count)), (480, 360), Path(scratch, f"{count}.mp4"))
+            cost = measure(["-m", "gradet", "detect", video, "-m", options.model], 2)
+            print(f"{count:,} frames of 360p: {cost.megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gradet.detector import Detector, load
     from gradet.learn.template import template
     from gradet.learn.train import train
-    from gradet.tasks.blur import blur_file, blur_files, blur_image, find_covers
+    from gradet.tasks.blur import blur_file, blur_files, blur_frames, blur_image, find_covers
     from gradet.tasks.crop import crop_files, crop_image
     from gradet.tasks.detect import detect_files
     from gradet.tasks.evaluate import evaluate
@@ -27,6 +27,7 @@ __all__ = [
     "ModelError",
     "blur_file",
     "blur_files",
+    "blur_frames",
     "blur_image",
     "crop_files",
     "crop_image",
@@ -47,6 +48,7 @@ _HOMES = {
     "Detector": "detector",
     "blur_file": "tasks.blur",
     "blur_files": "tasks.blur",
+    "blur_frames": "tasks.blur",
     "blur_image": "tasks.blur",
     "crop_files": "tasks.crop",
     "crop_image": "tasks.crop",

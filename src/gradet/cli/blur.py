@@ -1,6 +1,7 @@
 """`gradet blur`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -25,6 +26,8 @@ def blur(
     max_size: float | None = None,
     threshold: float | None = None,
     rotation: float | None = None,
+    delay: float = 0.5,
+    timeout: float = 30,
     overwrite: Overwrite = False,
     batch: Batch = Batch(),
 ) -> int:
@@ -35,6 +38,7 @@ def blur(
     ```
     gradet blur holiday --output shareable
     gradet blur clip.mov --output shareable --style pixelate
+    gradet blur 0 --output - | ffplay -
     gradet blur street -m face -m plates.gradet --output shareable
     gradet blur holiday --boxes missed.json --keep family.json --output shareable
     ```
@@ -42,9 +46,9 @@ def blur(
     Parameters
     ----------
     inputs
-        Files, folders, globs or URLs.
+        Files, folders, globs or URLs. Or one live source: a camera's number, a stream's address, or `-` for stdin.
     output
-        A folder for the copies.
+        A folder for the copies, or `-` for one video on stdout. For a live source, also a video's name.
     model
         A bundled model's name, or a model file. Repeat it to cover the objects of several. Default: face.
     boxes
@@ -63,17 +67,23 @@ def blur(
         The lowest score to cover, from 0 to 1. Default: far below the model's own.
     rotation
         Degrees of tilt to search either way. Default: 180.
+    delay
+        Seconds for which a live frame is held, so that a cover can start before its face is sure.
+    timeout
+        Seconds for which a camera or stream may send no picture.
     """
     given = {"margin": margin, "min_size": min_size, "max_size": max_size, "threshold": threshold, "rotation": rotation}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     options |= {"style": style, "boxes": boxes or None, "keep": keep or None, "overwrite": overwrite}
+    options |= {"delay": delay, "timeout": timeout}
     detectors = [gradet.load(name) for name in model]
     results = gradet.blur_files(detectors, inputs, output, **options, **batch.given())
+    lines = sys.stderr if str(output) in ("-", "/dev/stdout") else sys.stdout
     noun = "face" if all(each.classes == ("face",) for each in detectors) else "object"
     for file, found, doubtful, error, added, kept in results:
         counts = {"covered": found + doubtful + added, "doubtful": doubtful}
         counts |= ({"added": added} if boxes else {}) | ({"kept": kept} if keep else {})
-        print(json.dumps({"file": file} | ({"error": error} if error else counts)))
+        print(json.dumps({"file": file} | ({"error": error} if error else counts)), file=lines)
     for file, found, doubtful, error, added, kept in results:
         if not (found or error or added or kept):
             say(f"no {noun} found in {file}" + f"; covered {count(doubtful, 'doubtful place')}" * bool(doubtful))

@@ -1,7 +1,7 @@
 """`gradet detect`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -21,6 +21,8 @@ def detect(
     ] = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     draw: Path | None = None,
+    whole_frames: Annotated[bool, Parameter(show_default=False)] = False,
+    timeout: float = 30,
     overwrite: Overwrite = False,
     search: Search = Search(),
     batch: Batch = Batch(),
@@ -31,6 +33,7 @@ def detect(
     gradet detect photo.jpg --draw found
     gradet detect photos --output faces.csv --resume
     gradet detect clip.mp4 --output tracks.csv --draw found
+    gradet detect rtsp://camera.local/stream
     gradet detect shot.png --template icon.png
     gradet detect new --model signs.gradet --format labelme --output new
     ```
@@ -38,13 +41,17 @@ def detect(
     Parameters
     ----------
     inputs
-        Files, folders, globs or URLs.
+        Files, folders, globs or URLs. Or one live source: a camera's number, a stream's address, or `-` for stdin.
     format
         Default: jsonl, or csv for an output that ends in `.csv`. `counts` is a table of each class in each file.
     output
         A file, or a folder for yolo and labelme. Default: stdout.
     draw
-        A folder for copies with the detections drawn on them.
+        A folder for copies with the detections drawn on them, or `-` for one video on stdout.
+    whole_frames
+        Search all of every frame of a video, which is slower.
+    timeout
+        Seconds for which a camera or stream may send no picture.
     """
     from gradet.tasks.detect import write_detections
 
@@ -54,9 +61,8 @@ def detect(
             check_distinct(source, output)
         if draw and overwrite and target.template and Path(source).resolve().is_relative_to(draw.resolve()):
             raise GradetError(f"a drawing could overwrite the template {source}; choose another folder for --draw")
-    summary = write_detections(
-        detector, inputs, output, format=format, draw=draw, overwrite=overwrite, **search.given(), **batch.given()
-    )
+    options: dict[str, Any] = search.given() | batch.given() | {"whole_frames": whole_frames, "timeout": timeout}
+    summary = write_detections(detector, inputs, output, format=format, draw=draw, overwrite=overwrite, **options)
     if summary.kept:
         kept = f"{count(len(summary.kept), 'earlier label file')}, such as {summary.kept[0]}"
         say(f"kept {kept}; --overwrite would replace each, with any corrections in it")

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gradet.boxes import xyxy_to_xywh
 from gradet.errors import GradetError, LabelError
-from gradet.files import folded
+from gradet.files import StrPath, folded
 from gradet.images.finding import is_video_name
 from gradet.labels import Dataset, LabelSource
 from gradet.labels.dataset import assemble
@@ -77,7 +77,7 @@ class Corrections:
         places = tuple(os.fspath(each) for each in given if isinstance(each, str | os.PathLike))
         return cls(places, joined, frozenset(sizes), dict(names))
 
-    def of(self, source: str | bytes) -> Regions:
+    def of(self, source: StrPath | bytes) -> Regions:
         """The regions in a local file, or in the bytes of one."""
         return self.by_content.get(self._key(source), Regions())
 
@@ -103,7 +103,7 @@ class Corrections:
         known = [place_digest(place, folder) for place in self.places] or [self.digest] * bool(self.by_content)
         return [job_digest([role, each]) for each in known]
 
-    def _key(self, source: str | bytes) -> str:
+    def _key(self, source: StrPath | bytes) -> str:
         return _content(source) if self.sizes and _size(source) in self.sizes else ""
 
 
@@ -135,13 +135,13 @@ def _on_frame(xyxy: np.ndarray, frame: int | None) -> Regions:
     return Regions(xyxy, np.full(len(xyxy), NO_FRAME if frame is None else frame))
 
 
-def _size(source: str | Path | bytes) -> int:
+def _size(source: StrPath | bytes) -> int:
     if isinstance(source, bytes):
         return len(source)
     return Path(source).stat().st_size if Path(source).is_file() else -1
 
 
-def _content(source: str | Path | bytes) -> str:
+def _content(source: StrPath | bytes) -> str:
     if isinstance(source, bytes):
         return hashlib.sha256(source).hexdigest()
     with Path(source).open("rb") as file:

@@ -1,7 +1,7 @@
 """From detections and a user's corrections to covered pixels, page by page or frame by frame."""
 
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,15 +17,18 @@ from gradet.detections import Detections
 from gradet.detector import Detector
 from gradet.engine.threads import cores
 from gradet.errors import GradetError
+from gradet.files import StrPath
 from gradet.images import read_image
 from gradet.images.covering import Style, cover
 from gradet.images.finding import is_video_name
 from gradet.images.rewriting import Page, read_document
 from gradet.tasks.corrections import NO_FRAME, Regions
 from gradet.tasks.high_recall import HighRecallSearch
+from gradet.tasks.live import Live, check_video_extra, is_piped
 from gradet.tasks.options import fingerprint
-from gradet.tasks.video import check_video_extra, search_frames
+from gradet.tasks.video import search_frames
 from gradet.video.following import Follower
+from gradet.video.frames import LiveFrame
 from gradet.video.tracking import Evidence, FrameResult, track
 
 Detectors = Detector | Sequence[Detector]
@@ -61,6 +64,7 @@ class _Plan(NamedTuple):
     added: np.ndarray
     kept: np.ndarray
     size: tuple[int, ...]
+    tracks: np.ndarray = np.zeros(0, int)
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,7 @@ class Blur:
 
     def file(
         self,
-        source: str | bytes,
+        source: StrPath | bytes,
         name: str,
         target: Path,
         added: Regions,
@@ -130,7 +134,7 @@ class Blur:
         threads: int | None = None,
         progress: bool = False,
     ) -> Counts:
-        if is_video_name(target):
+        if is_video_name(target) or (is_piped(target) and is_video_name(name)):
             return self._video(source, name, target, added, kept, threads or cores(), progress)
         document = read_document(source, name)
         counts = self.pages(document.pages, added, kept, threads, name)
@@ -141,7 +145,7 @@ class Blur:
         self, pages: list[Page], added: Regions, kept: Regions, threads: int | None, name: str = "the picture"
     ) -> Counts:
         """Cover the pages in place. The frames of an animation are tracked like a video's."""
-        tally = _Tally()
+        tally = Tally()
         if len(pages) > 1 and any(page.milliseconds for page in pages):
             times = np.cumsum([0] + [page.milliseconds / 1000 or 10 * _MAX_GAP for page in pages[:-1]]).tolist()
             sizes = [(page.values.shape[1], page.values.shape[0]) for page in pages]
@@ -162,17 +166,27 @@ class Blur:
         return tally.counts(added)
 
     def _video(
-        self, source: str | bytes, name: str, target: Path, added: Regions, kept: Regions, threads: int, progress: bool
+        self,
+        source: StrPath | bytes,
+        name: str,
+        target: Path,
+        added: Regions,
+        kept: Regions,
+        threads: int,
+        progress: bool,
     ) -> Counts:
         check_video_extra(name)
         from gradet.video.reading import open_video
         from gradet.video.writing import planes, rewrite
 
-        tally = _Tally()
+        def find(pixels: np.ndarray) -> tuple[Detections, Image.Image]:
+            return self._searched(read_image(pixels))
+
+        tally = Tally()
         with (
             open_video(source, name, threads) as ahead,
             open_video(source, name, threads) as video,
-            closing(search_frames(ahead, lambda pixels: self._searched(read_image(pixels)), progress)) as frames,
+            closing(search_frames(ahead, lambda size: (find, threads), progress)) as frames,
             closing(rewrite(video, target)) as canvases,
         ):
             for plan, canvas in zip(self._tracked(frames, added, kept, tally, name), canvases, strict=True):
@@ -180,11 +194,29 @@ class Blur:
                     self._apply(plan, plane, black)
         return tally.counts(added)
 
+    def live(
+        self, source: Live, delay: float, threads: int, tally: "Tally"
+    ) -> Generator[tuple[LiveFrame, Covers, np.ndarray], None, None]:
+        """Each frame, covered, with its covers and their tracks. Only a frame that was searched whole gets this far."""
+
+        def plans(frames: Iterable[LiveFrame]) -> Iterator[_Plan]:
+            found = (
+                (each.time, each.size, self._searched(read_image(each.pixels), threads=threads)) for each in frames
+            )
+            return self._tracked(found, Regions(), Regions(), tally, source.name, delay)
+
+        with closing(source.tracked(threads, plans)) as planned:
+            for frame, plan in planned:
+                self._apply(plan, frame.pixels, 0)
+                yield frame, plan.covers, plan.tracks
+
     def _searched(self, *views: np.ndarray, threads: int | None = 1) -> tuple[Detections, Image.Image]:
         """A frame's candidates, and the picture to follow them in."""
         return self.search(*views, threads=threads), Image.fromarray(views[0]).convert("L")
 
-    def _tracked(self, frames: Frames, added: Regions, kept: Regions, tally: "_Tally", name: str) -> Iterator[_Plan]:
+    def _tracked(
+        self, frames: Frames, added: Regions, kept: Regions, tally: "Tally", name: str, delay: float = np.inf
+    ) -> Iterator[_Plan]:
         follower = Follower()
 
         def shown() -> Iterator[tuple[float, tuple[int, int], Detections]]:
@@ -192,7 +224,7 @@ class Blur:
                 follower.show(grey)
                 yield time, size, found
 
-        results: Iterable[FrameResult] = track(shown(), _MAX_GAP, _HOLD, self.search.evidence, follower.follow)
+        results: Iterable[FrameResult] = track(shown(), _MAX_GAP, _HOLD, self.search.evidence, follower.follow, delay)
         spared: dict[int, list[int]] = {}  # by shot, since across a cut a track may pass to someone else
         if len(kept.xyxy):  # a box late in the video keeps the start of its track too
             results = list(results)
@@ -200,7 +232,7 @@ class Blur:
                 spared.setdefault(bisect(follower.cuts, number), []).extend(own_tracks)
         best: dict[int, float] = {}
         number = -1
-        for number, _, width, height, found, tracks, unseen in results:
+        for number, _, width, height, found, tracks, unseen, _ in results:
             for each, odds in zip(tracks.tolist(), self.search.odds(found), strict=True):
                 best[each] = max(odds, best.get(each, 0))
             regions = kept.on(number, unnumbered=False)
@@ -210,7 +242,7 @@ class Blur:
             # What is doubtful on a kept object is a part of it. What is sure may be someone who passes behind.
             covers = covers._replace(kept=covers.kept | own | (covers.doubtful & _within(found, regions).any(1)))
             tally.note(tracks.tolist(), covers)
-            yield _Plan(covers, added.on(number, unnumbered=True), regions, (width, height))
+            yield _Plan(covers, added.on(number, unnumbered=True), regions, (width, height), tracks)
         _check_frames(added, kept, range(number + 1), name)
 
     def _kept_tracks(self, results: list[FrameResult], kept: Regions) -> Iterator[tuple[int, list[int]]]:
@@ -235,7 +267,7 @@ class Blur:
         cover(values, xyxy_to_corners(plan.added) * scale, self.style, black, rounded=False)
 
 
-class _Tally:
+class Tally:
     """Counts each object once, however many frames show it."""
 
     def __init__(self) -> None:

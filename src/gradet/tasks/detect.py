@@ -3,19 +3,21 @@
 import base64
 import gzip
 import io
+import itertools
 import json
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, get_args
 
 from gradet.detections import Detections, describe
 from gradet.errors import GradetError
-from gradet.files import UNFINISHED, StrPath, identity, is_stream
+from gradet.files import UNFINISHED, StrPath, as_paths, check_distinct, identity, is_stream
 from gradet.images.finding import is_image_name, is_media_name, is_video_name
 from gradet.images.pages import page_writer, read_pages
 from gradet.images.writing import viewable_name, write_image
@@ -24,8 +26,11 @@ from gradet.tasks.batch.journal import Run, journalled
 from gradet.tasks.batch.manifest import input_digest
 from gradet.tasks.batch.outputs import Outputs, Staging, output_file, output_folder
 from gradet.tasks.batch.runner import Outcome, run_batch
+from gradet.tasks.batch.urls import without_secrets
 from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, write_records
+from gradet.tasks.live import TIMEOUT, Live, held, live_target, sole_live, sole_video
 from gradet.tasks.options import batch_options, fingerprint, search_options
+from gradet.video.tracking import FrameResult
 
 if TYPE_CHECKING:
     from gradet.detector import Detector, Effort
@@ -97,6 +102,8 @@ def write_detections(
     effort: "Effort" = "best",
     rotation: float = 0,
     threads: int | None = None,
+    whole_frames: bool = False,
+    timeout: float = TIMEOUT,
     overwrite: bool = False,
     executor: Executor | str | None = None,
     workers: int | None = None,
@@ -107,10 +114,13 @@ def write_detections(
     """Detect in every picture and video, and write the results. The search options are those of `Detector.detect`.
 
     Args:
-        sources: files, folders, globs and URLs.
-        output: a file, which appears only when whole, or a folder for "yolo" and "labelme". By default, stdout.
+        sources: files, folders, globs and URLs, or one live source.
+        output: a file, or a folder for "yolo" and "labelme". By default, stdout. Unless the source is live, a file
+            appears only when whole.
         format: by default "jsonl", or "csv" for an output that ends in `.csv`.
-        draw: a folder for annotated copies.
+        draw: a folder for annotated copies, or "-" for one video's on stdout. For a live source, also a video's name.
+        whole_frames: whether to search all of every frame of a video.
+        timeout: for how many seconds a camera or stream may send no picture.
         overwrite: whether to replace files that are not this job's own, unchanged output from the same input.
         executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
             then use. By default, threads.
@@ -119,16 +129,21 @@ def write_detections(
         progress: whether to show a bar on stderr.
         on_error: called with the message of each file that fails, as it fails.
     """
-    inputs = Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
-    run = Run(executor, workers, resume, progress, on_error)
-    threads = threads or (workers if len(inputs) == 1 else None)
-    options = batch_options(detector, inputs, search_options(min_size, max_size, threshold, effort, rotation, threads))
+    sources, run = as_paths(sources), Run(executor, workers, resume, progress, on_error)
     path = None if output is None or str(output) == "-" else Path(output)
     format = format or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
+    if (live := sole_live(sources, timeout, run)) or str(draw) == "-":
+        options = search_options(min_size, max_size, threshold, effort, rotation, threads or workers)
+        options |= {"whole_frames": whole_frames, "overwrite": overwrite}
+        return _write_stream(detector, live or sole_video(sources), path, format, draw, options, run)
+    inputs = Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
+    threads = threads or (workers if len(inputs) == 1 else None)
+    options = batch_options(detector, inputs, search_options(min_size, max_size, threshold, effort, rotation, threads))
     if draw:
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
     journal, summary = _journal_for(path, format, inputs), Summary()
     settings = ["detect", fingerprint(detector), options | {"threads": None}] if journal or draw else []
+    settings += ["whole frames"] if settings and whole_frames else []
     with ExitStack() as stack:
         drawings, labels = _hold(stack, [draw, path if format in FOLDER_FORMATS else None], settings, overwrite)
         for item in inputs:
@@ -138,16 +153,77 @@ def write_detections(
         if labels:
             write = _label_writer(labels, format, inputs, detector, summary, run)
         else:
-            held = stack.enter_context(output_file(path, [settings, format], overwrite)) if path and journal else None
-            write = _file_writer(held, path, format, inputs, detector)
+            file = stack.enter_context(output_file(path, [settings, format], overwrite)) if path and journal else None
+            write = _file_writer(file, path, format, inputs, detector)
         video = None if format in LABEL_FORMATS else run.video_options(inputs)
         staging = drawings.staging if drawings else None
-        job = _Detect(detector, options, staging, video, bool(journal or run.remote), bool(settings))
+        job = _Detect(detector, options, staging, video, bool(journal or run.remote), bool(settings), whole_frames)
         commit = partial(_commit_drawing, drawings) if drawings else None
         resumable = [settings, format in LABEL_FORMATS, draw and Path(draw).absolute()]
         with journalled(job.record, inputs, run, journal, resumable, commit) as outcomes:
             write(_results(outcomes, summary, run))
     return summary
+
+
+def _write_stream(
+    detector: "Detector",
+    source: Live | str,
+    path: Path | None,
+    format: Format,
+    draw: StrPath | None,
+    options: dict[str, Any],
+    run: Run,
+) -> Summary:
+    """Write one video's results frame by frame, in place. They are dropped if its drawing takes stdout from them."""
+    from gradet.tasks.video import detect_video
+
+    name, live = (source.name, True) if isinstance(source, Live) else (without_secrets(source), False)
+    if format not in set(get_args(Format)) - set(LABEL_FORMATS):
+        raise GradetError(f"{name} is a video, but labels are for pictures; use the format jsonl, csv or counts")
+    if path:
+        check_distinct(source, path)
+        _check_results_name(path, format)
+    item, summary, interrupts = Input(name, name, "video.mkv"), Summary(files=1), []
+    target = live_target(draw, source) if draw and isinstance(source, Live) else draw
+
+    def records() -> Generator[Record, None, None]:
+        with closing(detect_video(detector, source, draw=target, **options)) as results:
+            for result in results:
+                record = _frame_record(result, detector, options) | ({"dropped": result.dropped} if live else {})
+                summary.detections += len(result.detections)
+                yield record
+
+    def flushed(records: Iterable[Record]) -> Iterator[tuple[Input, Record]]:
+        try:
+            for record in records:
+                summary.failed += "error" in record
+                yield item, {"file": name} | record
+                file.flush()
+        except KeyboardInterrupt as interrupt:  # the usual end of a camera's counts
+            interrupts.append(interrupt)
+
+    with ExitStack() as stack:
+        if path:
+            stack.enter_context(held(path, options["overwrite"]))
+        rest = stack.enter_context(closing(records()))
+        first = list(itertools.islice(rest, 1))  # a source that cannot be opened replaces nothing
+        file: TextIO = sys.stdout
+        if path or str(draw) == "-":
+            file = stack.enter_context((path or Path(os.devnull)).open("w", encoding="utf-8", errors="surrogateescape"))
+        lines = flushed(_unpack(itertools.chain(first, rest), run))
+        write_records(lines, format, file, None, [item], detector.classes, detector.keypoint_names)
+    if interrupts:
+        raise interrupts[0]
+    return summary
+
+
+def _check_results_name(path: Path, format: Format) -> None:
+    if path.is_dir():
+        raise GradetError(f"{path} is a folder, but {format} results are one file; name that with --output")
+    if is_media_name(path) or path.suffix == ".gradet":
+        raise GradetError(
+            f"{path} is the name of a picture, video or model, but --output is for {format}; see also --draw"
+        )
 
 
 def _journal_for(path: Path | None, format: Format, inputs: Inputs) -> Path | None:
@@ -161,13 +237,8 @@ def _journal_for(path: Path | None, format: Format, inputs: Inputs) -> Path | No
         return path / UNFINISHED
     if path is None or is_stream(path):
         return None
-    if path.is_dir():
-        raise GradetError(f"{path} is a folder, but {format} results are one file; name that with --output")
     inputs.protect([path])
-    if is_media_name(path) or path.suffix == ".gradet":
-        raise GradetError(
-            f"{path} is the name of a picture, video or model, but --output is for {format}; see also --draw"
-        )
+    _check_results_name(path, format)
     return path.with_name(f"{path.name}.partial")
 
 
@@ -253,6 +324,7 @@ class _Detect:
     video: dict[str, Any] | None = None  # None where the format is labels, which are for single pictures
     packed: bool = False
     recorded: bool = False
+    whole_frames: bool = False
 
     def results(self, item: Input) -> list[FileResult]:
         return [
@@ -276,10 +348,7 @@ class _Detect:
         value = {"records": records, "digest": input_digest(source) if self.recorded else ""}
         return value | {"drawing": drawing.name} if drawing else value
 
-    def _rows(self, found: Detections) -> list[Record]:
-        return describe(found, self.detector.keypoint_names, angles=bool(self.options.get("rotation")))
-
-    def _pages(self, item: Input, source: str | bytes, drawing: Path | None) -> Iterator[Record]:
+    def _pages(self, item: Input, source: StrPath | bytes, drawing: Path | None) -> Iterator[Record]:
         with ExitStack() as stack:
             for page, pixels in read_pages(source, item.file):
                 if page and self.video is None:
@@ -292,20 +361,29 @@ class _Detect:
                         add = stack.enter_context(page_writer(drawing)) if page else partial(write_image, path=drawing)
                     add(found.draw(pixels))
                 size = {"width": pixels.shape[1], "height": pixels.shape[0]}
-                yield ({"page": page} if page else {}) | size | {"detections": self._rows(found)}
+                yield (
+                    ({"page": page} if page else {}) | size | {"detections": _rows(found, self.detector, self.options)}
+                )
 
-    def _frames(self, item: Input, source: str | bytes, drawing: Path | None) -> Iterator[Record]:
-        from gradet.tasks.video import track_video
+    def _frames(self, item: Input, source: StrPath | bytes, drawing: Path | None) -> Iterator[Record]:
+        from gradet.tasks.video import FrameSearch, track_video
 
         assert self.video
-        options: dict[str, Any] = self.options | {"threads": 1}
-        find = partial(self.detector.detect, **options)
-        for result in track_video(find, source, item.file, drawing, **self.video):
-            rows = self._rows(result.detections)
-            for row, track, filled in zip(rows, result.tracks.tolist(), result.filled.tolist(), strict=True):
-                row |= {"track": track, "filled": filled}
-            size = {"width": result.width, "height": result.height}
-            yield {"frame": result.frame, "time": round(result.time, 6), **size, "detections": rows}
+        search = FrameSearch(self.detector, self.options, self.whole_frames)
+        for result in track_video(search, source, item.file, drawing, **self.video):
+            yield _frame_record(result, self.detector, self.options)
+
+
+def _rows(found: Detections, detector: "Detector", options: dict[str, Any]) -> list[Record]:
+    return describe(found, detector.keypoint_names, angles=bool(options.get("rotation")))
+
+
+def _frame_record(result: FrameResult, detector: "Detector", options: dict[str, Any]) -> Record:
+    rows = _rows(result.detections, detector, options)
+    for row, track, filled in zip(rows, result.tracks.tolist(), result.filled.tolist(), strict=True):
+        row |= {"track": track, "filled": filled}
+    size = {"width": result.width, "height": result.height}
+    return {"frame": result.frame, "time": round(result.time, 6), **size, "detections": rows}
 
 
 def _pack(frames: Iterable[Record]) -> str:

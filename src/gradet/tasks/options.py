@@ -28,15 +28,17 @@ def search_options(
 
 
 def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:
-    """Options for `Detector.detect` in a batch, which spends its cores on files and not within one.
-
-    They are tried once here, so that a bad one fails once and the kernels are loaded before workers start.
-    """
+    """Options for `Detector.detect` in a batch, which spends its cores on files and not within one."""
     if len(inputs) < 2:
         return options
     options = {"threads": 1} | options
-    detector.detect(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8), **options)
+    warm_up(detector, options)
     return options
+
+
+def warm_up(detector: "Detector", options: dict[str, Any]) -> None:
+    """Try the options, so that a bad one fails once, and the kernels are loaded before workers or a camera start."""
+    detector.detect(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8), **options)
 
 
 def fingerprint(detector: "Detector") -> str:

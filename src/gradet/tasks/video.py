@@ -1,46 +1,67 @@
 """Detection in a video."""
 
+import itertools
+import math
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from gradet.detections import Detections
+from gradet.detector import Detector, Effort
 from gradet.engine.threads import cores
-from gradet.errors import GradetError, needs_extra
+from gradet.errors import GradetError
 from gradet.files import StrPath, check_distinct
-from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
 from gradet.tasks.batch.journal import progress_bar
 from gradet.tasks.batch.outputs import staged_file
-from gradet.tasks.options import fingerprint, search_options
+from gradet.tasks.batch.urls import download, is_url, without_secrets
+from gradet.tasks.live import (
+    RATE,
+    TIMEOUT,
+    Live,
+    VideoSource,
+    as_live,
+    check_video_extra,
+    check_video_name,
+    is_piped,
+    recorded,
+)
+from gradet.tasks.options import fingerprint, search_options, warm_up
+from gradet.tasks.sweep import Sweep, can_sweep
+from gradet.video.frames import LiveFrame
 from gradet.video.tracking import FrameResult, track
 
 if TYPE_CHECKING:
-    from gradet.detector import Detector, Effort
     from gradet.video.reading import Video
 
 Found = TypeVar("Found")
+Size = tuple[int, int]
+Find = Callable[[np.ndarray], Found]
 
 MAX_GAP = 0.5  # seconds
 
 
 def detect_video(
-    detector: "Detector",
-    source: StrPath | bytes,
+    detector: Detector,
+    source: VideoSource | Live,
     *,
     draw: StrPath | None = None,
     overwrite: bool = False,
     max_gap: float = MAX_GAP,
+    delay: float | None = None,
+    whole_frames: bool = False,
+    rate: float = RATE,
+    timeout: float = TIMEOUT,
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
-    effort: "Effort" = "best",
+    effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
     progress: bool = False,
@@ -51,40 +72,76 @@ def detect_video(
     The search options are those of `Detector.detect`.
 
     Args:
-        draw: a video file to write with the boxes drawn in. It appears once the last frame has been yielded.
+        source: a file's path, address or bytes; or a live source: a camera's number, a stream's address, an open pipe,
+            "-" for stdin, or any iterable of pictures.
+        draw: a video file to write with the boxes drawn in, or "-" for stdout. From a file, it appears once the last
+            frame has been yielded.
         overwrite: whether to replace a file that is not this job's own, unchanged drawing of the same video.
         max_gap: for how many seconds an object may be missed and still keep its track, with its boxes filled in.
-        threads: how many frames are worked on at once. By default, one a core.
+        delay: for how many seconds a result may wait for the end of a gap. By default `max_gap`, or 0 if live.
+        whole_frames: whether to search all of every frame, as `effort="thorough"` does.
+        rate: the frames a second of an iterable of pictures.
+        timeout: for how many seconds a camera or stream may send no picture.
+        threads: how many threads to use. By default, one a core.
         progress: whether to show a bar on stderr.
-        name: what errors call the source.
+        name: what errors call a file.
     """
-    if not 0 <= max_gap <= 60:
-        raise GradetError(f"max_gap must be from 0 to 60 seconds, not {max_gap!r}")
+    check_seconds(max_gap=max_gap, delay=delay or 0)
     options = search_options(min_size, max_size, threshold, effort, rotation, threads=1)
+    threads = threads or cores()
+    if draw:
+        check_video_target(source, draw)
+    warm_up(detector, options)
+    searcher = FrameSearch(detector, options, whole_frames)
     with ExitStack() as stack:
+        if live := as_live(source, rate, timeout):
+            write = stack.enter_context(recorded(draw, live.name, overwrite, threads)) if draw else None
+            yield from _track_live(searcher, live, write, threads, max_gap, delay or 0)
+            return
+        file, name = video_file(source, name)
         if draw:
-            check_video_target(source, draw)
             settings = ["detect_video", fingerprint(detector), options, max_gap]
-            draw = stack.enter_context(staged_file(draw, settings, overwrite, media=[source]))
-        yield from track_video(partial(detector.detect, **options), source, name, draw, threads, progress, max_gap)
+            settings += [delay, whole_frames] if delay is not None or whole_frames else []
+            draw = stack.enter_context(staged_video(draw, settings, overwrite, [file]))
+        yield from track_video(searcher, file, name, draw, threads, progress, max_gap, delay)
+
+
+@dataclass(frozen=True)
+class FrameSearch:
+    """How a video's frames are searched. `options` are those of `Detector.detect`."""
+
+    detector: Detector
+    options: dict[str, Any]
+    whole_frames: bool
+
+    def start(self, size: Size, threads: int, ahead: bool) -> tuple[Find[Detections], int]:
+        """The search of one video, and how many frames it may take at once. With `ahead`, several are to hand."""
+        options: Any = self.options
+        if not self.whole_frames and options.get("effort") != "thorough" and can_sweep(self.detector, size):
+            return partial(Sweep(self.detector).detect, **options | {"threads": threads}), 1
+        return partial(self.detector.detect, **options | {"threads": 1 if ahead else threads}), threads
 
 
 def track_video(
-    find: Callable[[np.ndarray], Detections],
+    searcher: FrameSearch,
     source: StrPath | bytes,
     name: str | None,
     draw: StrPath | None,
     threads: int | None,
     progress: bool,
     max_gap: float = MAX_GAP,
+    delay: float | None = None,
 ) -> Iterator[FrameResult]:
-    """`detect_video` for a caller that has checked the options and staged the drawing."""
+    """`detect_video` of a file, for a caller that has checked the options and staged the drawing."""
     check_video_extra(name or "a video")
     from gradet.video.reading import open_video
 
     threads = threads or cores()
-    with open_video(source, name, threads) as video, closing(search_frames(video, find, progress)) as frames:
-        results = track(frames, max_gap)
+    with (
+        open_video(source, name, threads) as video,
+        closing(search_frames(video, lambda size: searcher.start(size, threads, ahead=True), progress)) as frames,
+    ):
+        results = track(frames, max_gap, delay=math.inf if delay is None else delay)
         if not draw:
             yield from results
             return
@@ -93,41 +150,89 @@ def track_video(
         # Tracking looks ahead. Decoding twice costs less than holding those frames.
         with open_video(source, name, threads) as again, closing(rewrite(again, draw)) as canvases:
             for result, canvas in zip(results, canvases, strict=True):
-                if len(found := result.detections):
-                    labels = [f"{label} #{number}" for label, number in zip(found.labels, result.tracks, strict=True)]
-                    named = Detections(found.xyxy, found.scores, labels, found.keypoints, found.angles)
-                    paint(again, canvas, np.asarray(named.draw(again.pixels(canvas))))
+                if len(result.detections):
+                    paint(again, canvas, _drawn(result, again.pixels(canvas)))
                 yield result
 
 
-def search_frames(
-    video: "Video", find: Callable[[np.ndarray], Found], progress: bool
-) -> Generator[tuple[float, tuple[int, int], Found], None, None]:
-    """Each frame's time, size and detections, in order. Frames are searched on threads while the next are decoded."""
+def _track_live(
+    searcher: FrameSearch,
+    live: Live,
+    write: Callable[[LiveFrame], None] | None,
+    threads: int,
+    max_gap: float,
+    delay: float,
+) -> Iterator[FrameResult]:
+    def searched(frames: Iterable[LiveFrame]) -> Iterator[tuple[float, Size, Detections]]:
+        find = None
+        for frame in frames:
+            find = find or searcher.start(frame.size, threads, ahead=False)[0]
+            yield frame.time, frame.size, find(frame.pixels)
 
-    def searched() -> Iterator[tuple[float, tuple[int, int], Future]]:
-        ahead: deque[tuple[float, tuple[int, int], Future]] = deque()
-        for frame in video.frames():
-            pixels = video.pixels(frame)
-            ahead.append((frame.time, (pixels.shape[1], pixels.shape[0]), pool.submit(find, pixels)))
-            if len(ahead) > video.threads:
+    with closing(live.tracked(threads, lambda frames: track(searched(frames), max_gap, delay=delay))) as results:
+        for frame, result in results:
+            if write:
+                write(frame._replace(pixels=_drawn(result, frame.pixels)) if len(result.detections) else frame)
+            yield result._replace(frame=frame.number, dropped=frame.dropped)
+
+
+def _drawn(result: FrameResult, pixels: np.ndarray) -> np.ndarray:
+    found = result.detections
+    labels = [f"{label} #{number}" for label, number in zip(found.labels, result.tracks, strict=True)]
+    return np.asarray(Detections(found.xyxy, found.scores, labels, found.keypoints, found.angles).draw(pixels))
+
+
+def search_frames(
+    video: "Video", start: Callable[[Size], tuple[Find[Found], int]], progress: bool
+) -> Generator[tuple[float, Size, Found], None, None]:
+    """Each frame's time, size and detections, in order. Frames are searched on threads while the next are decoded.
+
+    `start` takes the frames' size, and returns their search and how many it may work on at once.
+    """
+    frames = ((frame.time, video.pixels(frame)) for frame in video.frames())
+    first = next(frames)
+    find, workers = start((first[1].shape[1], first[1].shape[0]))
+
+    def searched() -> Iterator[tuple[float, Size, Future]]:
+        ahead: deque[tuple[float, Size, Future]] = deque()
+        for time, pixels in itertools.chain([first], frames):
+            ahead.append((time, (pixels.shape[1], pixels.shape[0]), pool.submit(find, pixels)))
+            if len(ahead) >= video.threads + (video.threads > 1):
                 yield ahead.popleft()
         yield from ahead
 
     total = video.stream.frames or round(video.seconds * video.rate)
-    with ThreadPoolExecutor(video.threads) as pool, progress_bar(total, progress, "frames") as advance:
+    with ThreadPoolExecutor(workers) as pool, progress_bar(total, progress, "frames") as advance:
         for time, size, future in searched():
             yield time, size, future.result()
             advance()
 
 
-def check_video_extra(name: str) -> None:
-    if not find_spec("av"):
-        raise GradetError(needs_extra(f"reading {name}", "video", "av"))
+def video_file(source: Any, name: str | None = None) -> tuple[StrPath | bytes, str | None]:
+    """A source that is not live as `open_video` takes it, and its name."""
+    if isinstance(source, str) and is_url(source):
+        return download(source), name or without_secrets(source)
+    return source, name
 
 
-def check_video_target(source: StrPath | bytes, target: StrPath) -> None:
+@contextmanager
+def staged_video(target: StrPath, settings: object, overwrite: bool, media: list[StrPath | bytes]) -> Iterator[Path]:
+    """`staged_file`, or stdout for "-"."""
+    with ExitStack() as stack:
+        yield (
+            Path(target)
+            if is_piped(target)
+            else stack.enter_context(staged_file(target, settings, overwrite, media=media))
+        )
+
+
+def check_video_target(source: object, target: StrPath) -> None:
     """Refuse a file that a video cannot be written to."""
     check_distinct(source, target)
-    if Path(target).suffix.lower() not in WRITTEN_VIDEO_SUFFIXES:
-        raise GradetError(f"{target}: a video's name must end in one of {', '.join(WRITTEN_VIDEO_SUFFIXES)}")
+    check_video_name(target)
+
+
+def check_seconds(**given: float) -> None:
+    for name, seconds in given.items():
+        if not 0 <= seconds <= 60:
+            raise GradetError(f"{name} must be from 0 to 60 seconds, not {seconds!r}")

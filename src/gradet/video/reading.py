@@ -18,12 +18,13 @@ from gradet.errors import ImageError
 from gradet.files import StrPath
 from gradet.video.headers import Hidden, read_hidden
 from gradet.video.showing import Display
+from gradet.video.web import Download
 
 # FFmpeg goes by a file's content, and would follow a playlist to other files and hosts.
-_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,mxf,dv,h264,hevc,m4v,yuv4mpegpipe"
+CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,ogg,mxf,dv,h264,hevc,m4v,yuv4mpegpipe"
 COLOUR_TAGS = ("color_range", "colorspace", "color_primaries", "color_trc")
 # MPEG and FLV files do not list their tracks, and sound may start long after the picture.
-_OPTIONS = {"format_whitelist": _CONTAINERS, "analyzeduration": "120000000", "probesize": "32000000"}
+_OPTIONS = {"format_whitelist": CONTAINERS, "analyzeduration": "120000000", "probesize": "32000000"}
 _UNORDERED = ("avi", "asf")  # these store when a frame is decoded, but not when it is shown
 _VP_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass over the alpha
 _RARE_MATRICES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp"}
@@ -61,10 +62,19 @@ class _Clock:
 
 
 class Video:
-    """One pass over an open video. `matrix` is its display matrix, known once a frame has been read."""
+    """One pass over an open video. `matrix` is its display matrix, known once a frame has been read.
+
+    A `live` one holds no frames back for its threads, and may start in the middle of a group of pictures.
+    """
 
     def __init__(
-        self, source: StrPath | bytes, container: av.container.InputContainer, hidden: Hidden, name: str, threads: int
+        self,
+        source: StrPath | bytes,
+        container: av.container.InputContainer,
+        hidden: Hidden,
+        name: str,
+        threads: int,
+        live: bool = False,
     ) -> None:
         moving = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         moving.sort(key=lambda stream: stream.index in hidden.streams)
@@ -80,6 +90,7 @@ class Video:
         self._source, self._format = source, container.format.name.partition(",")[0]
         self.start = Fraction(0 if self._format in _TIMED else container.start_time or 0, av.time_base)
         self.matrix: tuple[int, ...] = _NO_MATRIX
+        self._live = live
         self._clocks: dict[int, _Clock] = {}
         self._to_rgb = VideoReformatter()
 
@@ -98,8 +109,11 @@ class Video:
         with _explained(self.name):
             yield from (self._stamped(packet) for packet in self.container.demux(track) if packet.size)
 
-    def parts(self) -> Iterator[Frame | av.Packet]:
-        """The frames, and between them the packets of sound. In each stream, timestamps rise from the file's start."""
+    def parts(self, forgiving: bool = False) -> Iterator[Frame | av.Packet]:
+        """The frames, and between them the packets of sound. In each stream, timestamps rise from the file's start.
+
+        A `forgiving` pass goes on after a damaged packet.
+        """
         end, decoder, display = 0.0, self._decoder(), Display(self.crop, self.time_base, self._format == "avi")
         with _explained(self.name):
             for packet in self.container.demux():
@@ -109,7 +123,7 @@ class Video:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * unit))
                 if packet.stream.type == "audio" and packet.size:
                     yield self._stamped(packet)
-                for frame in decoder.decode(packet) if packet.stream is self.stream else ():
+                for frame in self._decoded(decoder, packet, forgiving) if packet.stream is self.stream else ():
                     if self._format == "mov" and (frame.pts or 0) + (frame.duration or self.step) <= 0:
                         continue  # cut from the start of a fragmented file, where FFmpeg does not drop it
                     self._prepare(frame, decoder.reorder_depth)
@@ -121,13 +135,21 @@ class Video:
         if self._format in _TIMED and not cut and end < self.seconds - 1:
             raise ImageError(f"{self.name} is truncated at {end:.1f} of {self.seconds:.1f} s; copy or export it again")
 
+    def _decoded(self, decoder: av.VideoCodecContext, packet: av.Packet, forgiving: bool) -> list[av.VideoFrame]:
+        try:
+            return decoder.decode(packet)
+        except av.InvalidDataError:
+            if forgiving or (self._live and self.stream.index not in self._clocks):
+                return []
+            raise
+
     def _decoder(self) -> av.VideoCodecContext:
         decoder = self.stream.codec_context
         if decoder.name in _VP_DECODERS and "alpha_mode" in map(str.lower, self.stream.metadata):
             own, decoder = decoder, cast(av.VideoCodecContext, av.CodecContext.create(_VP_DECODERS[decoder.name], "r"))
             for tag in COLOUR_TAGS:
                 setattr(decoder, tag, getattr(own, tag))
-        decoder.thread_type, decoder.thread_count = av.codec.context.ThreadType.AUTO, self.threads
+        decoder.thread_type, decoder.thread_count = "SLICE" if self._live else "AUTO", self.threads
         decoder.flags |= av.codec.context.Flags.unaligned  # or a crop from the left is rounded down
         return decoder
 
@@ -177,9 +199,12 @@ def open_video(source: StrPath | bytes, name: str | None = None, threads: int = 
     name = name or ("the video data" if isinstance(source, bytes) else os.fspath(source))
     with ExitStack() as stack:
         with _explained(name):
-            # FFmpeg would take a colon in a path for a protocol.
-            file = io.BytesIO(source) if isinstance(source, bytes) else stack.enter_context(Path(source).open("rb"))
             options = dict(_OPTIONS)
+            if isinstance(source, Download):
+                file = stack.enter_context(source.open())
+                options["skip_estimate_duration_from_pts"] = "1"  # which would wait for the end
+            else:
+                file = io.BytesIO(source) if isinstance(source, bytes) else stack.enter_context(Path(source).open("rb"))
             container = stack.enter_context(av.open(file, "r", container_options=options))
             hidden = read_hidden(container, file)
         yield Video(source, container, hidden, name, threads)

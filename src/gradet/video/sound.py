@@ -3,7 +3,7 @@
 import math
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -33,14 +33,21 @@ class CopiedTrack:
             yield packet
 
 
-class EncodedTrack:
-    """Encodes what a track plays, with silence in its gaps."""
+class SoundEncoder:
+    """Encodes sound whose times are in `time_base`, with silence in its gaps. `edits` are as `Hidden` has them."""
 
-    def __init__(self, video: Video, track: av.AudioStream, output: av.container.OutputContainer) -> None:
-        self.track, webm = track, output.format.name == "webm"
-        *self.cuts, self.end = _edits(video, track.index)
-        self.rate = 44100 if track.cctx.sample_rate == 44100 and not webm else 48000
-        self.layout = av.AudioLayout(_LAYOUTS.get(track.cctx.channels, "stereo"))
+    def __init__(
+        self,
+        output: av.container.OutputContainer,
+        rate: int,
+        channels: int,
+        time_base: Fraction | av.AVRational,
+        edits: Sequence[float] = (math.inf,),
+    ) -> None:
+        self.time_base, webm = time_base, output.format.name == "webm"
+        *self.cuts, self.end = edits
+        self.rate = 44100 if rate == 44100 and not webm else 48000
+        self.layout = av.AudioLayout(_LAYOUTS.get(channels, "stereo"))
         codec, options = ("libopus", {}) if webm else ("aac", AAC_OPTIONS)
         stream = output.add_stream(codec, self.rate, options, layout=self.layout)
         assert isinstance(stream, av.AudioStream)
@@ -49,20 +56,12 @@ class EncodedTrack:
         self._resampler, self._form = av.AudioResampler(), ("", "", 0)
         self._after_cut = True
 
-    def packets(self, packet: av.Packet | None) -> Iterator[av.Packet]:
-        """The packets that are ready after this one. None ends the track."""
-        frames = []
-        with suppress(av.InvalidDataError):  # a recording may start in the middle of a packet
-            frames = self.track.decode(packet)
-        for frame in frames:
-            yield from self._place(frame)
-        self._after_cut |= packet is not None and packet.is_discard
-        if packet is None:
-            yield from self._resampled(None)
-            yield from self.stream.encode(None)
+    def finish(self) -> Iterator[av.Packet]:
+        yield from self._resampled(None)
+        yield from self.stream.encode(None)
 
-    def _place(self, frame: av.AudioFrame) -> Iterator[av.Packet]:
-        start = None if frame.pts is None else frame.pts * (self.track.time_base or 0)
+    def place(self, frame: av.AudioFrame) -> Iterator[av.Packet]:
+        start = None if frame.pts is None else frame.pts * (self.time_base or 0)
         if start is not None and any(0 < cut - start < frame.samples / frame.sample_rate for cut in self.cuts):
             self._after_cut = True  # part of the frame was cut out, and the decoder does not say which
             return
@@ -93,6 +92,27 @@ class EncodedTrack:
             frame.sample_rate, frame.time_base, frame.pts = self.rate, Fraction(1, self.rate), self.position
             self.position += frame.samples
             yield from self.stream.encode(frame)
+
+
+class EncodedTrack(SoundEncoder):
+    """Encodes what a track plays."""
+
+    def __init__(self, video: Video, track: av.AudioStream, output: av.container.OutputContainer) -> None:
+        super().__init__(
+            output, track.cctx.sample_rate, track.cctx.channels, track.time_base, _edits(video, track.index)
+        )
+        self.track = track
+
+    def packets(self, packet: av.Packet | None) -> Iterator[av.Packet]:
+        """The packets that are ready after this one. None ends the track."""
+        frames = []
+        with suppress(av.InvalidDataError):  # a recording may start in the middle of a packet
+            frames = self.track.decode(packet)
+        for frame in frames:
+            yield from self.place(frame)
+        self._after_cut |= packet is not None and packet.is_discard
+        if packet is None:
+            yield from self.finish()
 
 
 def add_tracks(video: Video, output: av.container.OutputContainer) -> dict[int, CopiedTrack | EncodedTrack]:

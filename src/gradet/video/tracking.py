@@ -40,6 +40,7 @@ class FrameResult(NamedTuple):
         time: seconds from the start of the file.
         tracks: (N,) for each detection, a number from 1 that stays with its object.
         unseen: (N,) seconds to the nearest frame in which the object was detected; 0 if it was in this one.
+        dropped: how many frames of a live source have been dropped so far. `frame` counts them too.
     """
 
     frame: int
@@ -49,6 +50,7 @@ class FrameResult(NamedTuple):
     detections: Detections
     tracks: np.ndarray
     unseen: np.ndarray
+    dropped: int = 0
 
     @property
     def filled(self) -> np.ndarray:
@@ -101,12 +103,14 @@ def track(
     hold: float = 0.0,
     weigh: Callable[[Detections, tuple[int, int]], np.ndarray] | None = None,
     follow: Callable[[Detection], Detection | None] | None = None,
+    delay: float = np.inf,
 ) -> Iterator[FrameResult]:
     """Follow objects through frames, given as (time, (width, height), detections) with rising times.
 
     An object that is missed for up to `max_gap` seconds keeps its track, and gets interpolated boxes. With `hold`, a
     track also reaches that many seconds past either end, both standing still and moving on. Results come late by about
-    the sum of the two, and only so many frames' detections are held.
+    the sum of the two, and only so many frames' detections are held. A shorter `delay` makes do with what is known by
+    then: a gap is filled only that far back from its end, and with `hold` a missing track is held until it ends.
 
     `weigh` gives the `Evidence` of a frame's detections, which are otherwise all certain. Only an established track is
     held, or filled for more than a moment. Where one has no detection, `follow` may move its last box into this frame.
@@ -114,8 +118,8 @@ def track(
     pending: deque[_Pending] = deque()
     tracks: list[_Track] = []
     numbers, patience = itertools.count(1), max(max_gap, hold)
+    before = -np.inf
     for number, (time, size, detections) in enumerate(frames):
-        before = pending[-1].time if pending else -np.inf
         # Where there are few frames in a moment, they cannot speak against each other.
         needed = int(np.clip(_MOMENT / max(time - before, 1e-9), 1, min(_PERSISTENT, number + 1)))
         pending.append(_Pending(number, time, size, detections[:0], [], set()))
@@ -138,6 +142,11 @@ def track(
         tracks = [each for each in tracks if time - each.last.time <= (patience if each.established else _MOMENT)]
         while time - pending[0].time > patience + (hold and hold + _RUN_UP):
             yield _result(pending.popleft())
+        while pending and time - pending[0].time >= delay:
+            for each in tracks if hold else ():
+                _hold_early(each, pending[0], hold)
+            yield _result(pending.popleft())
+        before = time
     for each in tracks if hold else ():
         _hold(each, pending, hold, ended=True)
     yield from map(_result, pending)
@@ -215,12 +224,24 @@ def _hold(track: _Track, pending: deque[_Pending], hold: float, ended: bool) -> 
     if not track.led_in and (ended or pending[-1].time - track.first.time >= _RUN_UP):
         track.led_in = True
         ends.append((track.first, -1))
-    for (time, found, _), direction in ends:
+    for end, direction in ends:
         for frame in pending:
-            if 0 < (unseen := (frame.time - time) * direction) <= hold:
-                shift = track.velocity * (frame.time - time)
-                moved = found._replace(xyxy=found.xyxy + np.tile(shift, 2), keypoints=found.keypoints + shift)
-                frame.rows.extend(_Row(track, unseen, each) for each in (found, moved)[: 1 + bool(shift.any())])
+            if 0 < (frame.time - end.time) * direction <= hold:
+                _extend(track, end, frame)
+
+
+def _hold_early(track: _Track, frame: _Pending, hold: float) -> None:
+    """Extend a track into a frame that cannot wait for its speed or its end to be known."""
+    if track.established and frame.time > track.last.time:
+        _extend(track, track.last, frame)
+    elif track.established and not track.led_in and 0 < track.first.time - frame.time <= hold:
+        _extend(track, track.first, frame)
+
+
+def _extend(track: _Track, end: _Sighting, frame: _Pending) -> None:
+    found, shift = end.found, track.velocity * (frame.time - end.time)
+    moved = found._replace(xyxy=found.xyxy + np.tile(shift, 2), keypoints=found.keypoints + shift)
+    frame.rows.extend(_Row(track, abs(frame.time - end.time), each) for each in (found, moved)[: 1 + bool(shift.any())])
 
 
 def _result(frame: _Pending) -> FrameResult:
@@ -230,5 +251,6 @@ def _result(frame: _Pending) -> FrameResult:
         if row.track.established or row.evidence >= Evidence.SURE or row.track.number in frame.persisting
     ]
     found = Detections(*zip(*(row.found for row in rows), strict=True)) if rows else frame.empty
+    found.keypoint_names, found.size = frame.empty.keypoint_names, frame.size
     tracks, unseen = np.array([row.track.number for row in rows], int), np.array([row.unseen for row in rows], float)
     return FrameResult(frame.number, frame.time, *frame.size, found, tracks, unseen)

@@ -4,7 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from pathlib import Path
 from typing import cast
@@ -14,7 +14,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from gradet.errors import ImageError
-from gradet.files import StrPath, atomic_write
+from gradet.files import StrPath, atomic_write, is_stream
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES
 from gradet.video.reading import COLOUR_TAGS, Frame, Video
 from gradet.video.showing import blacks, is_deep, samples
@@ -22,7 +22,7 @@ from gradet.video.sound import add_tracks
 
 # No B-frames: MP4 takes its length from the order of decoding, which is then wrong at a variable frame rate.
 # No `a53cc`: closed captions ride on the frames.
-_ENCODERS = {
+ENCODERS = {
     "libx264": {"crf": "18", "preset": "veryfast", "bf": "0", "a53cc": "0"},
     "libx265": {"crf": "20", "preset": "superfast", "x265-params": "log-level=none:bframes=0", "a53cc": "0"},
     "libvpx-vp9": {"crf": "24", "b": "0", "deadline": "realtime", "cpu-used": "6"},
@@ -34,6 +34,10 @@ _HDR_PARAMETERS = {
     "libx265": ("x265-params", "master-display", "max-cll"),
     "libsvtav1": ("svtav1-params", "mastering-display", "content-light"),
 }
+# For a pipe or a recording: what has been written plays, and no track waits long for another.
+_PROMPT = {"flush_packets": "1", "max_interleave_delta": "200000"}
+_FRAGMENTS = {"movflags": "delay_moov+default_base_moof", "frag_duration": "500000"}
+_CLUSTERS = {"cluster_time_limit": "0"}
 _PLANAR = re.compile(r"yuvj?4(20|22|44)p(10le)?")
 _DATES = ("creation_time", "com.apple.quicktime.creationdate", "modification_date")  # the last is MXF's only one
 _FASTEST = Fraction(240)  # frames a second that the AV1 encoder can be told of; each frame keeps its own time
@@ -46,7 +50,7 @@ def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
         raise ImageError(f"{video.name} has ordered chapters, which can hide passages; export it as it plays first")
     if video.stream.index in video.hidden.streams:
         raise ImageError(f"{video.name} has its video track switched off; switch it on, or share the sound alone")
-    with _output(path, video.name) as output:
+    with open_output(path, video.name) as output:
         sound, picture, waiting = add_tracks(video, output), None, list[av.Packet]()
         output.metadata.update(_dates(video))
         for part in video.parts():
@@ -84,12 +88,24 @@ def paint(video: Video, frame: Frame, pixels: np.ndarray) -> None:
 
 
 @contextmanager
-def _output(path: StrPath, name: str) -> Iterator[av.container.OutputContainer]:
-    container = WRITTEN_VIDEO_SUFFIXES[Path(path).suffix.lower()]
+def open_output(path: StrPath, name: str, live: bool = False) -> Iterator[av.container.OutputContainer]:
+    """A file that appears when it is whole, unless it is `live`. "-" is stdout, which gets Matroska."""
+    target, piped = Path(path), os.fspath(path) == "-"
+    container = WRITTEN_VIDEO_SUFFIXES.get(target.suffix.lower(), "matroska")
     try:
-        with atomic_write(path) as temporary, temporary.open("wb") as file, av.open(file, "w", container) as output:
-            yield output
+        with ExitStack() as stack:
+            if live or piped or is_stream(target):
+                options = _PROMPT | (_FRAGMENTS if container in ("mp4", "mov") else _CLUSTERS)
+                if target.is_file() and not piped and not is_stream(target):
+                    target.unlink()  # or its other links would be written too
+                output = av.open("pipe:1" if piped else target, "w", container, container_options=options)
+            else:
+                file = stack.enter_context(stack.enter_context(atomic_write(path)).open("wb"))
+                output = av.open(file, "w", container)
+            yield stack.enter_context(output)
     except av.FFmpegError as error:
+        if isinstance(error, OSError):  # a full disk or a closed pipe
+            raise
         raise ImageError(f"{name} cannot be written as {path} ({error}); export it as H.264 in MP4 first") from error
 
 
@@ -154,7 +170,7 @@ class _Picture:
 
 def _options(codec: str, frame: av.VideoFrame) -> dict[str, str]:
     """An encoder's options, with the HDR10 metadata of this frame."""
-    options, display, levels = dict(_ENCODERS[codec]), "", ""
+    options, display, levels = dict(ENCODERS[codec]), "", ""
     if data := frame.side_data.get("MASTERING_DISPLAY_METADATA"):
         *rationals, has_primaries, has_luminance = struct.unpack_from("22i", bytes(data))
         if has_primaries and has_luminance:

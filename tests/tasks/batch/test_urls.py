@@ -46,6 +46,10 @@ def host():
     [
         ("https://me:s3cret@host/a.png;session=1?token=2#3", "https://host/a.png"),
         ("http://[::1]:80/a.png?token=1", "http://[::1]:80/a.png"),
+        ("http://me:s3/c#r?et@host:81/video", "http://host:81/video"),
+        ("rtsp://me:s3@c/r::et@host:554/live?token=1", "rtsp://host:554/live"),
+        ("rtsp://host/user=me&password=s3cret&channel=1", "rtsp://host/user=me&"),
+        ("https://host/@me/a.png", "https://host/@me/a.png"),
         ("sftp://me:s3cret@host/a?.png", "sftp://host/a?.png"),
         ("abfs://container@account/a.png?sv=1&sig=2", "abfs://container@account/a.png"),
         ("zip://a.png::https://host/set.zip?token=1", "zip://a.png::https://host/set.zip"),

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from gradet.errors import GradetError
 from gradet.files import OUTPUT_MARKER, StrPath, as_paths, folded, identity
-from gradet.images.finding import expand, is_image_name
+from gradet.images.finding import expand, is_image_name, is_video_name
 from gradet.tasks.batch.manifest import input_digest
-from gradet.tasks.batch.urls import fetch, is_url, list_url, steps, without_secrets
+from gradet.tasks.batch.urls import download, fetch, is_url, list_url, steps, without_secrets
 
 
 class Input(NamedTuple):
@@ -34,9 +34,11 @@ class Input(NamedTuple):
     fault: str | None = None
     listing: str = ""
 
-    def source(self) -> str | bytes:
-        """The local path, or the bytes behind a URL."""
-        return fetch(self.location, self.listing) if is_url(self.location) else self.location
+    def source(self) -> StrPath | bytes:
+        """The local path, or the bytes behind a URL. A video there gives a path that is fetched as it is read."""
+        if not is_url(self.location):
+            return self.location
+        return download(self.location) if is_video_name(self.name) else fetch(self.location, self.listing)
 
     def digests(self) -> Iterator[str]:
         """What a manifest knows this input by, worked out only when it is asked for. Nothing, if it cannot be read."""

@@ -5,15 +5,24 @@ import posixpath
 import re
 import threading
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 from gradet.errors import GradetError, ImageError, needs_extra
 
+if TYPE_CHECKING:
+    from gradet.video.web import Download
+
 _CHAIN = re.compile(r"::(?![^\[\]/]*\])")  # as in zip://a.png::photos.zip, but not within an IPv6 address
 _WEB = re.compile(r"https?://", re.IGNORECASE)
-_WEB_SECRETS = re.compile(r"(?<=://)[^/?#]*@|;\w+=[^/?#]*|[?#].*", re.DOTALL)
+_STREAM = re.compile(r"(rtsps?|rtmps?|rtp|tcp|udp)://|https?://[^?#]*\.m3u8([?#]|$)", re.IGNORECASE)
+# A colon that no port follows starts a password, which may hold any character. Some cameras take one in the path.
+_WEB_SECRETS = re.compile(
+    r"(?<=://)([^/?#@:\[]*:(?!\d+([/?#]|$)).*|[^/?#]*)@|;\w+=[^/?#]*|(?<=[/&_])(pass(word|wd)?|pwd)=[^/]*|[?#].*",
+    re.DOTALL | re.IGNORECASE,
+)
+_PATIENCE = 60  # seconds for which a download may stall
 _OTHER_SECRETS = re.compile(r"(?<=://)[^/@:]*:[^/]*@|\?\w+=.*", re.DOTALL)  # here a bare ? is a wildcard
 _UNFIT_IN_NAMES = re.compile(r'[\x00-\x1f<>"|?*/\\]')
 _ARCHIVES = ("zip://", "tar://")
@@ -25,8 +34,20 @@ def is_url(source: str) -> bool:
     return "://" in source
 
 
+def is_stream_url(source: str) -> bool:
+    """Whether an address is that of a live stream, going by its name."""
+    return bool(_STREAM.match(source))
+
+
+def is_plain_web(source: str) -> bool:
+    """Whether a source is one HTTP address, with no wildcard and in no chain."""
+    return bool(_WEB.match(source)) and not _CHAIN.search(source) and not _is_pattern(without_secrets(source))
+
+
 def without_secrets(url: str) -> str:
     """The address as names, records and messages show it: with no password, query or fragment."""
+    if is_stream_url(url):
+        return _WEB_SECRETS.sub("", url)
     return "::".join((_WEB_SECRETS if _WEB.match(link) else _OTHER_SECRETS).sub("", link) for link in _CHAIN.split(url))
 
 
@@ -55,6 +76,27 @@ def fetch(url: str, listing: str) -> bytes:
         raise ImageError(_failure(url, "fetched", error)) from None
 
 
+def download(url: str) -> "Download":
+    """The file at an address, to be fetched as it is read."""
+    from gradet.video.web import Download, cause, request
+
+    def failure(error: Exception) -> str:
+        return f"{without_secrets(url)} cannot be fetched ({cause(error)}); check the address"
+
+    explain = failure if is_plain_web(url) else partial(_failure, url, "fetched")
+    try:
+        if is_plain_web(url):
+            response = request(url, _PATIENCE)
+            return Download(response, response.length, explain)
+        filesystem, path = _filesystem(url)
+        file = filesystem.open(path)
+        return Download(file, getattr(file, "size", None), explain)
+    except GradetError:
+        raise
+    except Exception as error:
+        raise ImageError(explain(error)) from None
+
+
 def list_url(source: str, wanted: Callable[[str], bool]) -> tuple[list[str], str]:
     """The wanted files of a file's, folder's or glob's address, and the address of the folder that holds them all."""
     links = _CHAIN.split(source)
@@ -64,11 +106,11 @@ def list_url(source: str, wanted: Callable[[str], bool]) -> tuple[list[str], str
     def chained(link: str) -> str:
         return "::".join([*links[:at], link, *links[at + 1 :]])
 
-    pattern, single = glob.has_magic(plain.partition("://")[2].rpartition("]:")[2]), ([source], chained(_parent(plain)))
+    pattern, single = _is_pattern(plain), ([source], chained(_parent(plain)))
+    if _WEB.match(link) and wanted(plain) and not pattern:  # unasked, since a signed address may work only once
+        return single
     try:
         filesystem, path = _filesystem(source)
-        if _WEB.match(link) and wanted(plain) and not pattern:  # unasked, since a signed address may work only once
-            return single
         if filesystem.isfile(path) and (wanted(plain) or not filesystem.isdir(path)):
             return single
         paths = filesystem.glob(path) if pattern else filesystem.find(path)
@@ -83,6 +125,10 @@ def list_url(source: str, wanted: Callable[[str], bool]) -> tuple[list[str], str
     names = (name[len(path) :].lstrip("/") for name in sorted(paths))
     files = (root + "/" * (not root.endswith("/")) + name for name in names if "/." not in f"/{name}")
     return [chained(file) for file in files if wanted(without_secrets(file))], chained(root)
+
+
+def _is_pattern(link: str) -> bool:
+    return glob.has_magic(link.partition("://")[2].rpartition("]:")[2])
 
 
 def _innermost(links: list[str]) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO
 from gradet.detections import Detections, rounded
 from gradet.images.finding import is_video_name
 from gradet.images.pages import may_have_pages
-from gradet.tasks.batch.inputs import Input, Inputs
+from gradet.tasks.batch.inputs import Input
 from gradet.tasks.batch.urls import is_url
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def write_records(
     format: Format,
     file: TextIO,
     folder: Path | None,
-    inputs: Inputs,
+    inputs: Iterable[Input],
     classes: Sequence[str],
     keypoint_names: Sequence[str],
 ) -> None:
@@ -82,7 +82,7 @@ def _write_counts(records: Iterable[Record], file: TextIO, classes: Sequence[str
             counts.update(row["label"] for row in rows if row.get("track") not in tracks)
             tracks.update(row["track"] for row in rows if "track" in row)
         name, error = (as_text(text.replace("\r", "\n")) for text in (name, error))
-        writer.writerow([name, *("" if error else counts[label] for label in classes), error])
+        writer.writerow([name, *("" if error and not counts else counts[label] for label in classes), error])
 
 
 def as_entry(item: Input, record: Record) -> "Entry":
