@@ -55,6 +55,13 @@ def test_examples_at_any_angle_teach_every_angle():
     assert all(finds(detector, flag(angle)) for angle in range(5, 360, 40))
 
 
+def test_boxes_that_are_all_tall_keep_unlike_objects_upright():
+    def rotations(width):
+        return symmetry([(data.gravel()[50 * n :], [[40 * n, 10, 40 * n + width, 60]]) for n in range(9)]).rotations
+
+    assert (rotations(width=22), rotations(width=50)) == (0, 180)
+
+
 def test_a_class_is_not_mirrored_into_another():
     samples = [(*scene(n, flag(), flag(mirrored=True)), ["east", "west"]) for n in range(3)]
     assert not symmetry(samples).mirrors.any()

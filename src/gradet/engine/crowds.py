@@ -17,14 +17,15 @@ _RING = 0.85 * np.array([(np.cos(angle), np.sin(angle)) for angle in np.arange(1
 
 
 def follow_crowds(found: np.ndarray, verified: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """These objects, and those that `verified` finds in a ring around each that touches two more, and so on outward."""
+    """These objects, and those that `verified` finds in a ring around three or more that touch, and so on outward."""
     known = suppress(found, _SURE, ONE_OBJECT, sure=-np.inf)
     if len(known) < 2:
         return found
     boxes = cxcywh_to_xyxy(known[:, [X, Y, WIDTH, HEIGHT]] * [1, 1, _TOUCHING, _TOUCHING])
     ours, theirs = intersecting(boxes, boxes)
-    touched = np.bincount(ours[known[ours, LABEL] == known[theirs, LABEL]], minlength=len(known)) - 1
-    latest = known[touched >= 2]
+    alike = known[ours, LABEL] == known[theirs, LABEL]
+    crowded = np.bincount(ours[alike], minlength=len(known)) >= 3  # each also meets itself
+    latest = known[np.unique(theirs[alike & crowded[ours]])]
     first = len(known)
     while len(latest):
         ring = latest.repeat(len(_RING), axis=0)

@@ -21,6 +21,7 @@ STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where wi
 _TILES_PER_JOB = 48
 _CANDIDATES_PER_JOB = 72
 _NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
+_PROMISING = -1.5  # log-odds from which a place in a crowd gets a second look
 _FIRST_LOOK = 0.5  # its share in the final log-odds
 
 
@@ -142,7 +143,7 @@ class Engine:
         inside = ((centres > 0) & (centres < (pyramid.width, pyramid.height))).all(1)
         places = places[inside & (areas > scope.min_size**2 / 2)]
         found = self._verify(self.verifiers[-1]._replace(memory=0.0), pyramid, places, scope, threads)
-        return self._look_again(pyramid, found, scope, threads)
+        return self._look_again(pyramid, found[found[:, LOG_ODDS] > _PROMISING], scope, threads)
 
     def _verify(
         self, verifier: CompiledVerifier, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int

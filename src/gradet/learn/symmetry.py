@@ -17,6 +17,7 @@ _MOST = 96  # examples of each class to compare
 _ENOUGH = 8  # fewer may all face one way, or lack a common top, by chance
 _ONE_WAY = 0.95  # the share of examples whose side the others can tell
 _TOP, _AXIS = 0.06, 0.45  # agreement from which the examples have a common top, or a common axis
+_LONG = 0.5  # the log of a box's length over its breadth
 _TWIN = 0.05  # how much more a mirror image must resemble something else than its own class
 _SUSPECTS = 128  # false alarms to compare the mirror images with
 
@@ -45,7 +46,8 @@ def find_symmetry(examples: Examples, mirror: bool | None = None, rotation: floa
         pairs = _independent(examples.sources[own])
         others = np.vstack([plain[0, :0], *upright[:label], *upright[label + 1 :]])
         mirrors.append(not (_face_one_way(plain[0] - mirrored[0], pairs) or _has_twin(plain[0], mirrored[0], others)))
-        rotations.append(180.0 * (not examples.keypoint_names and _lie_any_way(plain + mirrored, pairs)))
+        upright_only = examples.keypoint_names or _long_one_way(examples.boxes[own])
+        rotations.append(180.0 * (not upright_only and _lie_any_way(plain + mirrored, pairs)))
     return Symmetry(
         np.array(mirrors) if mirror is None else np.full(len(members), mirror),
         np.array(rotations) if rotation is None else np.full(len(members), float(rotation)),
@@ -85,6 +87,12 @@ def _independent(sources: np.ndarray) -> np.ndarray:
 def _face_one_way(changes: np.ndarray, pairs: np.ndarray) -> bool:
     """Whether the others can tell nearly every example from its mirror image, given how mirroring changes each."""
     return len(pairs) >= _ENOUGH and np.mean((unit(changes) @ unit(changes).T * pairs).sum(1) > 0) >= _ONE_WAY
+
+
+def _long_one_way(boxes: np.ndarray) -> bool:
+    """Whether the boxes are all tall or all wide, which shows a common axis even if the objects look unalike."""
+    aspects = np.log(boxes[:, 2] / boxes[:, 3])
+    return len(boxes) > 0 and abs(aspects.mean()) > max(_LONG, 2 * aspects.std())
 
 
 def _lie_any_way(turned: np.ndarray, pairs: np.ndarray) -> bool:
