@@ -50,7 +50,7 @@ def test_only_many_examples_that_all_face_one_way_are_not_mirrored(count, either
 
 
 def test_examples_at_any_angle_teach_every_angle():
-    detector = gradet.train([scene(n, flag(n * 137)) for n in range(9)], effort="fast")
+    detector = gradet.train([scene(n, flag(n * 137)) for n in range(9)])
     assert "Turned to any angle: yes, judging by the examples" in detector.report
     assert all(finds(detector, flag(angle)) for angle in range(5, 360, 40))
 
