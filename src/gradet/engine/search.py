@@ -21,7 +21,7 @@ STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where wi
 _TILES_PER_JOB = 48
 _CANDIDATES_PER_JOB = 72
 _NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
-_PROMISING = -1.5  # log-odds from which a place in a crowd gets a second look
+_PROMISING = -1.5  # log-odds from which a place in a crowd gets another look
 _FIRST_LOOK = 0.5  # its share in the final log-odds
 
 
@@ -138,12 +138,14 @@ class Engine:
         return self._verify(self.verifiers[-1]._replace(memory=_FIRST_LOOK), pyramid, found, scope, threads)
 
     def _look_at(self, pyramid: Pyramid, places: np.ndarray, scope: Scope, threads: int) -> np.ndarray:
-        """What the last verifier alone makes of those places that a search could have proposed."""
+        """What the last two verifiers, each on its own, make of the places that a search could have proposed."""
         centres, areas = places[:, [X, Y]], places[:, WIDTH] * places[:, HEIGHT]
         inside = ((centres > 0) & (centres < (pyramid.width, pyramid.height))).all(1)
         places = places[inside & (areas > scope.min_size**2 / 2)]
-        found = self._verify(self.verifiers[-1]._replace(memory=0.0), pyramid, places, scope, threads)
-        return self._look_again(pyramid, found[found[:, LOG_ODDS] > _PROMISING], scope, threads)
+        for verifier in self.verifiers[-2:]:
+            places = self._verify(verifier._replace(memory=0.0), pyramid, places, scope, threads)
+            places = suppress(places, _PROMISING, _NEAR_COPY)
+        return self._look_again(pyramid, places, scope, threads)
 
     def _verify(
         self, verifier: CompiledVerifier, pyramid: Pyramid, found: np.ndarray, scope: Scope, threads: int

@@ -93,10 +93,10 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         mined_pixels=growing(1e7 * several**0.5, 2e9),
         mined_size=24 - 7 * abundance,
         nets=(
-            NetBudget(patches=growing(14e3 * several**0.7, 8e6), frozen=0, rounds=1, passed=between(0.22, 0.17)),
-            NetBudget(patches=growing(19e3 * several**0.7, 10e6), frozen=scarce, rounds=2, passed=between(0.22, 0.27)),
+            NetBudget(patches=growing(14e3 * several**0.9, 8e6), frozen=0, rounds=1, passed=between(0.18, 0.17)),
+            NetBudget(patches=growing(19e3 * several**0.9, 10e6), frozen=scarce, rounds=2, passed=between(0.16, 0.27)),
             NetBudget(
-                patches=growing(45e3 * several**0.7, 17e6),
+                patches=growing(45e3 * several**0.9, 17e6),
                 frozen=2 * scarce,
                 rounds=4 + int(3 * abundance),
                 wider=0.25 * abundance,
