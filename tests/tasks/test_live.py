@@ -1,6 +1,7 @@
 """Live sources. The servers are real, on loopback, and the tests wait for events and not for the clock."""
 
 import http.server
+import io
 import itertools
 import json
 import shutil
@@ -15,6 +16,7 @@ from types import SimpleNamespace
 
 import av
 import clips
+import containers
 import numpy as np
 import pytest
 
@@ -169,6 +171,21 @@ def test_results_come_while_the_pipe_is_open_and_ctrl_c_leaves_a_drawing(frames,
     assert len(clips.shown(tmp_path / "a.mp4")[0]) >= 30
 
 
+def test_what_a_piped_container_crops_away_stays_hidden(faces, clip, tmp_path):
+    class Unseekable(io.BytesIO):
+        seekable = bool
+
+    options = {"movflags": "delay_moov+default_base_moof", "frag_duration": "100000"}
+    with av.open(clip) as old, av.open(tmp_path / "a.mov", "w", container_options=options) as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for number, packet in enumerate(packet for packet in old.demux(video=0) if packet.size):
+            packet.stream, packet.pts, packet.dts = stream, packet.pts + 200, number * 40
+            new.mux(packet)
+    data = containers.describe(tmp_path / "a.mov", containers.clap(100, 64, 0, 0)).read_bytes()
+    for kind in (io.BytesIO, Unseekable):
+        assert [each.pixels.shape for each in gradet.blur_frames(faces, kind(data))] == [(64, 100, 3)] * 24
+
+
 @pytest.mark.parametrize("command", ["blur -o -", "detect --draw -"])
 def test_a_files_copy_can_go_to_stdout(command, clip, capfdbinary):
     assert run([*command.split(), str(clip)]) == 0
@@ -240,10 +257,11 @@ def test_a_slow_reader_loses_the_oldest_frames_and_is_told_and_silence_is_an_err
     slow, sent = threading.Event(), threading.Event()
 
     def arrivals(self, connection):
-        video = SimpleNamespace(pixels=np.copy)
+        video = SimpleNamespace(pixels=lambda frame: frames[0].copy())
+        stored = feed.Frame(0, av.VideoFrame(2, 2))
         for number in range(100):
             self._count += 1
-            yield feed._Arrival(number, number / 25, video, frames[0], None, []), 0
+            yield feed._Arrival(number, number / 25, video, stored, None, []), 0
             slow.wait()
         sent.set()
         with self._changed:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import av
 
 from gradet.errors import ImageError
+from gradet.video.headers import Hidden, read_hidden
 from gradet.video.reading import CONTAINERS
 from gradet.video.web import request
 
@@ -36,12 +37,13 @@ class Connection(NamedTuple):
     finite: bool = False
     ends: bool = False
     burst: float = _BACKLOG
+    hidden: Hidden | None = None
 
 
 @contextmanager
 def pipe(file: BinaryIO) -> Iterator[Connection]:
-    with av.open(file if file.seekable() else _as_it_comes(file), "r", container_options=dict(_PIPED)) as container:
-        yield Connection(container, finite=True, ends=True)
+    with _opened(file) as (container, hidden):
+        yield Connection(container, finite=True, ends=True, hidden=hidden)
 
 
 @contextmanager
@@ -87,11 +89,24 @@ def web(url: str, timeout: float, opened: list[HTTPResponse]) -> Iterator[Connec
     """An HTTP response of no stated length. One that is `opened` already is used first."""
     with opened.pop() if opened else request(url, timeout) as response:
         format = "mpjpeg" if response.headers.get_content_maintype() == "multipart" else None
-        with av.open(_as_it_comes(response), "r", format, container_options=dict(_PIPED)) as container:
+        with _opened(response, format) as (container, hidden):
             # Only a chunked response can tell its end from a broken connection.
-            yield Connection(container) if format else Connection(container, False, bool(response.chunked), inf)
+            yield Connection(container) if format else Connection(container, False, bool(response.chunked), inf, hidden)
 
 
-def _as_it_comes(file: BinaryIO | io.BufferedIOBase) -> Any:
-    """A buffered file's `read` would wait for all that is asked."""
-    return SimpleNamespace(read=getattr(file, "read1", file.read))
+@contextmanager
+def _opened(file: BinaryIO, format: str | None = None) -> Iterator[tuple[av.container.InputContainer, Hidden]]:
+    """What a file hides is read from its header, which is kept as it goes by if it cannot be read again."""
+    head = io.BytesIO()
+
+    def read(size: int) -> bytes:
+        piece = getattr(file, "read1", file.read)(size)  # a buffered `read` would wait for all that is asked
+        if not head.closed:
+            head.write(piece)
+        return piece
+
+    source: Any = file if file.seekable() else SimpleNamespace(read=read)
+    with av.open(source, "r", format, container_options=dict(_PIPED)) as container:
+        with head:
+            hidden = read_hidden(container, file if file.seekable() else head)
+        yield container, hidden

@@ -1,6 +1,7 @@
 """Reading a live source on a thread of its own, so that it is never kept waiting."""
 
 import logging
+import struct
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -10,8 +11,10 @@ from time import monotonic
 from typing import NamedTuple
 
 import av
+import numpy as np
 
 from gradet.errors import GradetError, ImageError
+from gradet.images import read_image
 from gradet.video.connections import Connection
 from gradet.video.frames import Form, LiveFrame
 from gradet.video.headers import Hidden
@@ -56,7 +59,9 @@ class Feed:
             while arrival := self._take():
                 number, time, video, frame, form, sound = arrival
                 taken, dropped = taken + 1, number - taken
-                yield LiveFrame(number, time, video.pixels(frame), form, dropped, sound)
+                pixels = video.pixels(frame)
+                own = np.array(pixels) if frame.stored.format.name == "rgb24" else pixels  # or it is the decoder's
+                yield LiveFrame(number, time, read_image(own), form, dropped, sound)
         finally:
             self._end()
             thread.join(0.5)  # a read that is waiting cannot be cut short
@@ -128,7 +133,7 @@ class Feed:
         except GradetError as error:
             self._trouble = cause(error.__cause__) if error.__cause__ else "no video"
             refusal = "" if error.__cause__ else str(error)
-        except (av.FFmpegError, *FAILURES) as error:
+        except (av.FFmpegError, struct.error, *FAILURES) as error:
             self._trouble = cause(error)
         if self._count and not (connection and connection.finite):
             return False
@@ -139,8 +144,10 @@ class Feed:
     def _arrivals(self, connection: Connection) -> Iterator[tuple[_Arrival, float]]:
         """Each frame, and for how many seconds it waits for room before the oldest is dropped."""
         container = connection.container
-        video = Video(b"", container, Hidden(), self._name, self._threads, live=True)
-        track = next((each for each in container.streams.audio if each.codec_context), None)
+        video = Video(b"", container, connection.hidden or Hidden(), self._name, self._threads, live=True)
+        video.check_copyable()
+        tracks = (each for each in container.streams.audio if each.index not in video.hidden.streams)
+        track = next((each for each in tracks if each.codec_context), None)
         heard = (track.cctx.sample_rate, track.cctx.channels) if track else None
         unstamped = container.format.name == "mpjpeg" and not connection.finite
         start, first, began, sound = 0.0, None, 0.0, list[av.AudioFrame]()

@@ -98,6 +98,13 @@ class Video:
         """Another pass over the same video."""
         return open_video(self._source, self.name, self.threads)
 
+    def check_copyable(self) -> None:
+        """Refuse a video whose copy could show what it hides."""
+        if self.hidden.passages:
+            raise ImageError(f"{self.name} has ordered chapters, which can hide passages; export it as it plays first")
+        if self.stream.index in self.hidden.streams:
+            raise ImageError(f"{self.name} has its video track switched off; switch it on, or share the sound alone")
+
     def frames(self) -> Iterator[Frame]:
         return (part for part in self.parts() if isinstance(part, Frame))
 

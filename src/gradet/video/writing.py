@@ -46,10 +46,7 @@ _BT601 = 6  # FFmpeg's number for the colour matrix
 
 def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
     """Yield each frame as planar YUV to be changed in place, and then encode it. The file appears only when whole."""
-    if video.hidden.passages:
-        raise ImageError(f"{video.name} has ordered chapters, which can hide passages; export it as it plays first")
-    if video.stream.index in video.hidden.streams:
-        raise ImageError(f"{video.name} has its video track switched off; switch it on, or share the sound alone")
+    video.check_copyable()
     with open_output(path, video.name) as output:
         sound, picture, waiting = add_tracks(video, output), None, list[av.Packet]()
         output.metadata.update(_dates(video))
