@@ -4,6 +4,7 @@ The parts are cut from the tiles of the whole search, so what is found in them i
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,14 +20,15 @@ from gradet.model.effort import stricter
 
 _LEAST_PIXELS = 600_000  # in a smaller frame, planning costs much of what it saves
 _BLOCK = 12  # lanes across and down
-_BANDS, _PAUSE = 8, 4  # what has not changed is swept in so many parts, which are so many frames apart
+_BANDS, _PAUSE = 10, 6  # what has not changed is swept in so many parts, which are so many frames apart
 _SIEVE_SLACK, _VERIFIER_SLACK = 0.5, 1.0  # of that sweep, in octaves of each stage's leniency and in log-odds
 _OCTAVE = 3  # in which frames are compared
 _CHANGE = 3 * LEVEL
+_MOST = 0.6  # of the blocks: if more have changed, the whole search is no slower
 _CORE = 0.4  # of an object's side: a change further out does not make one appear
 _CHANGED_SHARE = 0.15  # of an object's area
 _NEAR_MISS = 2.0  # log-odds under the threshold from which a place is watched
-_WATCH = 60  # frames for which it is then searched, unless it changes
+_WATCH = 120  # frames for which it is then searched, unless it changes
 _REACH, _GROWTH = 0.4, 1.45  # how far off, in its own sizes, and how much larger or smaller an object's windows are
 
 
@@ -52,6 +54,9 @@ class _PartialEngine(Engine):
 
     chosen: np.ndarray
 
+    def __init__(self, whole: Engine) -> None:
+        vars(self).update(vars(whole))
+
     def tiles(self, pyramid: Pyramid, scope: Scope, angles: np.ndarray | None = None) -> np.ndarray:
         return self.chosen
 
@@ -60,34 +65,45 @@ class _SweepingEngine(_PartialEngine):
     """Noise lifts a near miss over the threshold now and then. A lenient scout sweeps for those, to be watched."""
 
     def __init__(self, whole: Engine, threshold: float) -> None:
-        super().__init__(whole.model)
-        self._whole, self._scout = whole, _PartialEngine(stricter(whole.model, -_SIEVE_SLACK, -_VERIFIER_SLACK))
+        super().__init__(whole)
+        self._whole, self._scout = whole, _PartialEngine(_lenient(whole))
         (slope, intercept), threshold = self.model.calibration, min(max(threshold, 1e-6), 1 - 1e-6)
         self._near_miss = (math.log(threshold / (1 - threshold)) - _NEAR_MISS - intercept) / slope
-        self._size, self._frame = (0, 0), 0
+        self._size, self._frame, self._unscouted = (0, 0), 0, True
 
     def verified(
         self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None
     ) -> np.ndarray:
         grey, size = _octave(pyramid), (pyramid.width, pyramid.height)
-        if fresh := size != self._size:
+        if size != self._size:
             self._blocks = _Blocks(self, self._whole.tiles(pyramid, scope, angles), pyramid)
-            self._size, self._before, self._watch = size, grey, np.zeros(len(self._blocks.bands), int)
+            self._watch, self._before = np.zeros(len(self._blocks.bands), int), grey
         blocks, changed, self._frame = self._blocks, abs(grey - self._before) > _CHANGE, self._frame + 1
         np.copyto(self._before, grey, where=changed)  # so that a slow change adds up
-        touched = blocks.touched(changed) | fresh
+        touched, fresh, self._size = blocks.touched(changed), size != self._size, size
+        if fresh or touched.mean() > _MOST:
+            self._watch[:], self._unscouted = 0, True
+            self._found = self._whole.verified(pyramid, scope, threads, angles)
+            return self._found
         self._watch = np.where(touched, 0, self._watch - 1)
-        if (swept := ((blocks.bands * _PAUSE == self._frame % (_BANDS * _PAUSE)) & ~touched) | fresh).any():
-            self._scout.chosen = blocks.tiles(swept)
+        self._note(self._found)
+        swept = ~touched & (self._unscouted | (blocks.bands * _PAUSE == self._frame % (_BANDS * _PAUSE)))
+        if swept.any():
+            self._scout.chosen, self._unscouted = blocks.tiles(swept), False
             self._note(self._scout.verified(pyramid, scope, threads, angles))
         wanted = touched | (self._watch > 0)
         wanted[-1] = True  # a search needs a tile, and the last is the least
         self.chosen = blocks.tiles(wanted)
-        self._note(found := super().verified(pyramid, scope, threads, angles))
-        return found
+        self._found = super().verified(pyramid, scope, threads, angles)
+        return self._found
 
     def _note(self, found: np.ndarray) -> None:
         self._watch[self._blocks.near(suppress(found, self._near_miss, ONE_OBJECT))] = _WATCH
+
+
+@lru_cache(8)
+def _lenient(engine: Engine) -> Engine:
+    return Engine(stricter(engine.model, -_SIEVE_SLACK, -_VERIFIER_SLACK))
 
 
 class _Blocks:

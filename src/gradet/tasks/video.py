@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -193,18 +193,20 @@ def search_frames(
     first = next(frames)
     find, workers = start((first[1].shape[1], first[1].shape[0]))
 
-    def searched() -> Iterator[tuple[float, Size, Future]]:
-        ahead: deque[tuple[float, Size, Future]] = deque()
+    def searched() -> Iterator[tuple[float, Size, Callable[[], Found]]]:
+        ahead: deque[tuple[float, Size, Callable[[], Found]]] = deque()
         for time, pixels in itertools.chain([first], frames):
-            ahead.append((time, (pixels.shape[1], pixels.shape[0]), pool.submit(find, pixels)))
-            if len(ahead) >= video.threads + (video.threads > 1):
+            # One thread searches a frame while that is still in its cache.
+            result = partial(find, pixels) if video.threads == 1 else pool.submit(find, pixels).result
+            ahead.append((time, (pixels.shape[1], pixels.shape[0]), result))
+            if video.threads == 1 or len(ahead) > video.threads:
                 yield ahead.popleft()
         yield from ahead
 
     total = video.stream.frames or round(video.seconds * video.rate)
     with ThreadPoolExecutor(workers) as pool, progress_bar(total, progress, "frames") as advance:
-        for time, size, future in searched():
-            yield time, size, future.result()
+        for time, size, result in searched():
+            yield time, size, result()
             advance()
 
 
