@@ -192,9 +192,12 @@ def test_an_empty_folder_an_unreadable_picture_and_a_failed_training_are_explain
     page = start(tmp_path)
     expect(page.locator("#message")).to_contain_text("no pictures here")
     (tmp_path / "a.jpg").write_text("no picture")
+    (tmp_path / "torn.json").write_text("{")
     studios.scene().save(tmp_path / "b.png")
     page.get_by_role("button", name="Look again").click()
     expect(page.locator("#message")).to_contain_text("a.jpg is not a picture")
+    page.get_by_text("1 thing was left out").click()
+    expect(page.get_by_text("torn.json is malformed")).to_be_visible()
     page.get_by_role("button", name="Skip it").click()
     expect(page.locator("#sheet")).to_be_visible()
     outside = {"picture": "b.png", "add": [studios.box([900, 900, 950, 950])], "confirmed": True}

@@ -63,6 +63,7 @@ function drawNotes() {
   const links = skippedLinks && `${count(skippedLinks, "link leads", "links lead")} out of the folder. The studio follows none.`;
   const notes = [links, ...state.status.notes].filter(Boolean);
   $("#notes").hidden = !notes.length;
+  fill($("#notes summary"), notes.length, () => [`${count(notes.length, "thing was", "things were")} left out`]);
   fill($("#notes ul"), notes, () => notes.map((note) => element("li", {}, note)));
 }
 

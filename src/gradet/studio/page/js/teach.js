@@ -119,7 +119,11 @@ export const teach = {
       if (JSON.stringify(seen) !== JSON.stringify(proposals())) return toast("New proposals have just come. Have a look, and confirm again.");
       finish(seen.map((box) => asLabel(box)), state.sheet.boxes.filter(isRejection));
     },
-    nothing: () => finish([], state.sheet.boxes.filter((box) => !box.ignored)),
+    nothing() {
+      const drawn = labels().length;
+      finish([], state.sheet.boxes.filter((box) => !box.ignored));
+      if (drawn) toast(`Removed ${count(drawn, "box", "boxes")} from that picture. Undo brings them back.`);
+    },
   },
 
   /** What to tell the user about this picture. */
