@@ -25,9 +25,12 @@ function coverItem(box, index) {
 
 function leave(item, label) {
   state.selected = null;
-  const others = state.found.filter((box) => String(box.xyxy) !== String(item.box.xyxy) && !box.kept && shareInside(box.xyxy, item.box.xyxy) > 0.5);
+  const others = state.found.filter(
+    (box) => String(box.xyxy) !== String(item.box.xyxy) && !box.kept && shareInside(box.xyxy, item.box.xyxy) > 0.5,
+  );
   edit({ add: [makeBox(item.box.xyxy, label)] });
-  if (others.length) toast(`That also removed ${count(others.length, "cover")} inside it. Draw a cover over what must stay hidden.`);
+  if (others.length)
+    toast(`That also removed ${count(others.length, "cover")} inside it. Draw a cover over what must stay hidden.`);
 }
 
 export const blur = {
@@ -53,7 +56,13 @@ export const blur = {
   },
 
   items() {
-    const own = (box) => ({ key: keyOf(box), kind: box.label === COVER ? "added" : "kept", box, tag: TAGS[box.label], eager: true });
+    const own = (box) => ({
+      key: keyOf(box),
+      kind: box.label === COVER ? "added" : "kept",
+      box,
+      tag: TAGS[box.label],
+      eager: true,
+    });
     return [...(state.found ?? []).map(coverItem).filter((item) => !item.box.kept), ...state.sheet.boxes.map(own)];
   },
 
@@ -78,7 +87,9 @@ export const blur = {
     const button = (picture, text, onclick) => element("button", { onclick }, icon(picture), text);
     return [
       item.fixed && button("person", "Keep this person", () => leave(item, PERSON)),
-      button(item.kind === "kept" ? "undo" : "bin", item.kind === "kept" ? "Cover again" : "Remove the cover", () => blur.remove(item)),
+      button(item.kind === "kept" ? "undo" : "bin", item.kind === "kept" ? "Cover again" : "Remove the cover", () =>
+        blur.remove(item),
+      ),
     ];
   },
 
@@ -101,9 +112,16 @@ export const blur = {
     else if (!state.found) hint = ["", "Looking for faces…"];
     else if (state.tool === "other") hint = ["Drag around a person who may be seen.", "Faces inside stay uncovered."];
     else if (original) hint = ["This is the original.", "The copy will be covered inside the outlines."];
-    else if (!state.found.length && boxes.length === keptRegions().length) hint = ["No face was found.", "If there is one, drag a cover over it."];
+    else if (!state.found.length && boxes.length === keptRegions().length)
+      hint = ["No face was found.", "If there is one, drag a cover over it."];
     const badge = confirmed ? ["Checked", "good"] : ["", ""];
-    return { hint, first: !state.status.confirmed, badge, action: confirmed ? "Next" : "Looks right, next", waiting: !state.found };
+    return {
+      hint,
+      first: !state.status.confirmed,
+      badge,
+      action: confirmed ? "Next" : "Looks right, next",
+      waiting: !state.found,
+    };
   },
 };
 
@@ -112,7 +130,8 @@ watch(() => {
   const [{ searched, style, ownModel, hasModel }, all] = [state.status, state.order.length];
   $("#searching").hidden = $("#search-progress").hidden = searched >= all;
   Object.assign($("#search-progress"), { max: all || 1, value: searched });
-  const extent = searched < all ? `${searched.toLocaleString("en")} of ${count(all, "picture")}` : count(all, "picture");
+  const extent =
+    searched < all ? `${searched.toLocaleString("en")} of ${count(all, "picture")}` : count(all, "picture");
   $("#searched").textContent = `${extent} searched. The most doubtful come first.`;
   if (document.activeElement !== $("#style")) $("#style").value = style;
   if (document.activeElement !== $("#own-model")) $("#own-model").checked = Boolean(ownModel);
@@ -121,7 +140,9 @@ watch(() => {
 });
 
 $("#style").onchange = $("#own-model").onchange = async () => {
-  await post("blur/settings", { style: $("#style").value, own_model: $("#own-model").checked }).catch((error) => toast(error.message));
+  await post("blur/settings", { style: $("#style").value, own_model: $("#own-model").checked }).catch((error) =>
+    toast(error.message),
+  );
   await refresh();
   $("#stage").focus();
 };

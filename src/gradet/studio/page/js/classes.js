@@ -8,7 +8,18 @@ import { refresh } from "./pictures.js";
 import { changed, state, watch } from "./state.js";
 
 const UNNAMED = "object";
-const COLOURS = ["#3ddc97", "#ffc24b", "#5cb8ff", "#ff8fb1", "#c3a2ff", "#ff9457", "#4fe3e3", "#d4e157", "#f48fff", "#d9b99b"];
+const COLOURS = [
+  "#3ddc97",
+  "#ffc24b",
+  "#5cb8ff",
+  "#ff8fb1",
+  "#c3a2ff",
+  "#ff9457",
+  "#4fe3e3",
+  "#d4e157",
+  "#f48fff",
+  "#d9b99b",
+];
 let chosen = null;
 let renaming = null;
 
@@ -33,7 +44,10 @@ async function changeClass(name, newName) {
     await commit({ edits, add: listed(newName), remove: listed(name) });
     await refresh();
     if (newName !== null) chooseClass(newName);
-    else toast(`Removed “${name}” and its ${count(pictures.flatMap(([, boxes]) => boxes).length, "box", "boxes")}. Undo brings them back.`);
+    else
+      toast(
+        `Removed “${name}” and its ${count(pictures.flatMap(([, boxes]) => boxes).length, "box", "boxes")}. Undo brings them back.`,
+      );
     return true;
   } catch (error) {
     $("#class-error").textContent = `${error.message}.`;
@@ -53,7 +67,8 @@ function renameField(name) {
     changed();
   };
   input.onblur = () => finish(tidy(input.value));
-  input.onkeydown = ({ key }) => (key === "Enter" ? finish(tidy(input.value)) : key === "Escape" ? finish() : undefined);
+  input.onkeydown = ({ key }) =>
+    key === "Enter" ? finish(tidy(input.value)) : key === "Escape" ? finish() : undefined;
   queueMicrotask(() => input.select());
   return element("li", {}, input);
 }

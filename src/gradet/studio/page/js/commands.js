@@ -10,9 +10,26 @@ import { fit, inPicture, middle, pan, reveal, view, zoom } from "./viewport.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEYS = {
-  "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", 0: "fit", "?": "help", ".": "selectNext", ",": "selectPrevious",
-  b: "newBox", d: "drawTool", i: "otherTool", k: "otherTool", h: "panTool", delete: "remove", backspace: "remove",
-  escape: "deselect", enter: "confirm", n: "nothing", a: "accept", w: "why", o: "original",
+  "+": "zoomIn",
+  "=": "zoomIn",
+  "-": "zoomOut",
+  0: "fit",
+  "?": "help",
+  ".": "selectNext",
+  ",": "selectPrevious",
+  b: "newBox",
+  d: "drawTool",
+  i: "otherTool",
+  k: "otherTool",
+  h: "panTool",
+  delete: "remove",
+  backspace: "remove",
+  escape: "deselect",
+  enter: "confirm",
+  n: "nothing",
+  a: "accept",
+  w: "why",
+  o: "original",
 };
 let run = 0; // names a series of steps of one box, which is undone as one
 

@@ -43,8 +43,15 @@ function drawMessage() {
 
 function drawFooter() {
   const { picture, tab } = state;
-  const absent = tab.prepare && state.order.length && !state.fault ? { hint: ["", "Looking for the most doubtful pictures…"] } : {};
-  const { hint = [], first = false, badge = ["", ""], action = "Confirm", waiting = true } = picture ? tab.guide() : absent;
+  const absent =
+    tab.prepare && state.order.length && !state.fault ? { hint: ["", "Looking for the most doubtful pictures…"] } : {};
+  const {
+    hint = [],
+    first = false,
+    badge = ["", ""],
+    action = "Confirm",
+    waiting = true,
+  } = picture ? tab.guide() : absent;
   const line = () => [element("span", {}, hint[0] && element("b", {}, hint[0], " "), hint[1])];
   fill($("#hint"), hint, line);
   $("#hint").classList.toggle("first", first);
@@ -60,7 +67,8 @@ function drawFooter() {
 
 function drawNotes() {
   const { skippedLinks } = state.folder;
-  const links = skippedLinks && `${count(skippedLinks, "link leads", "links lead")} out of the folder. The studio follows none.`;
+  const links =
+    skippedLinks && `${count(skippedLinks, "link leads", "links lead")} out of the folder. The studio follows none.`;
   const notes = [links, ...state.status.notes].filter(Boolean);
   $("#notes").hidden = !notes.length;
   fill($("#notes summary"), notes.length, () => [`${count(notes.length, "thing was", "things were")} left out`]);

@@ -22,7 +22,12 @@ async function start(name, overwrite) {
 
 function code(text) {
   const onclick = ({ target }) => navigator.clipboard.writeText(text).then(() => (target.textContent = "Copied"));
-  return element("div", { className: "code" }, element("pre", {}, text), element("button", { className: "chip", onclick }, "Copy"));
+  return element(
+    "div",
+    { className: "code" },
+    element("pre", {}, text),
+    element("button", { className: "chip", onclick }, "Copy"),
+  );
 }
 
 function outcome(name, { running, error, replaceable, result }) {
@@ -37,7 +42,8 @@ function outcome(name, { running, error, replaceable, result }) {
     element("p", { className: "verdict good" }, `${where} ${result.path}`),
     ...result.notes.map((note) => element("p", { className: "verdict warn" }, note)),
     code(result.code),
-    result.report && element("details", {}, element("summary", {}, "The training report"), element("pre", {}, result.report)),
+    result.report &&
+      element("details", {}, element("summary", {}, "The training report"), element("pre", {}, result.report)),
   ];
 }
 
@@ -47,7 +53,8 @@ watch(() => {
     fill($(`#job-${name} .outcome`), job, () => outcome(name, job));
     $(`#job-${name} .start`).disabled = Boolean(job.running) || !(name === "copies" ? all : confirmed);
     if (job.running) running.add(name);
-    else if (running.delete(name) && !$("dialog[open]")) toast(job.error ? `Not saved: ${job.error}.` : `Saved ${job.result.path}`);
+    else if (running.delete(name) && !$("dialog[open]"))
+      toast(job.error ? `Not saved: ${job.error}.` : `Saved ${job.result.path}`);
   }
   $("#save-summary").textContent = confirmed
     ? `Both come from the ${count(confirmed, "picture")} that you have confirmed, and from nothing else.`

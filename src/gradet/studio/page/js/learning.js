@@ -23,11 +23,18 @@ function chart(course) {
   const points = course.map((value, n) => `${(100 * n) / (course.length - 1)},${100 - 100 * value}`).join(" ");
   const attributes = { class: "course", viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img" };
   const title = shape("title", {}, "The F1 score, from the first picture to the latest");
-  return shape("svg", attributes, title, shape("polygon", { points: `0,100 ${points} 100,100` }), shape("polyline", { points }));
+  return shape(
+    "svg",
+    attributes,
+    title,
+    shape("polygon", { points: `0,100 ${points} 100,100` }),
+    shape("polyline", { points }),
+  );
 }
 
 function judgement(quality) {
-  if (!quality) return [element("p", {}, "Each picture that you confirm tests the proposals, before gradet learns from it.")];
+  if (!quality)
+    return [element("p", {}, "Each picture that you confirm tests the proposals, before gradet learns from it.")];
   const { pictures, objects, hits, alarms, course, levelled } = quality;
   const figure = (part, whole, text) =>
     element("div", {}, element("b", {}, whole ? `${Math.round((100 * part) / whole)}%` : "–"), text);
@@ -36,19 +43,32 @@ function judgement(quality) {
     ? ["", course.length < 10 ? "Early days. Keep labelling." : "More labels may still help."]
     : good
       ? ["good", "More labels have stopped helping. It is time to save the model."]
-      : ["warn", "More labels have stopped helping. Check that your boxes are tight and alike, or split the class by its looks."];
+      : [
+          "warn",
+          "More labels have stopped helping. Check that your boxes are tight and alike, or split the class by its looks.",
+        ];
   return [
-    element("div", { className: "figures" }, figure(hits, objects, "of objects found"), figure(hits, hits + alarms, "of proposals right")),
+    element(
+      "div",
+      { className: "figures" },
+      figure(hits, objects, "of objects found"),
+      figure(hits, hits + alarms, "of proposals right"),
+    ),
     course.length > 2 && chart(course),
     element("p", { className: `verdict ${kind}` }, verdict),
-    element("small", {}, `On the last ${count(pictures, "picture")}, before you corrected ${pictures > 1 ? "them" : "it"}.`),
+    element(
+      "small",
+      {},
+      `On the last ${count(pictures, "picture")}, before you corrected ${pictures > 1 ? "them" : "it"}.`,
+    ),
   ];
 }
 
 watch(() => {
   if (state.tab.name !== "teach") return;
   const { status, searchFault } = state;
-  const failure = status.failure && `Training failed: ${status.failure}. Your labels are safe, and it tries again when they change.`;
+  const failure =
+    status.failure && `Training failed: ${status.failure}. Your labels are safe, and it tries again when they change.`;
   const trouble = failure || (searchFault && !state.offline && `No proposals here: ${searchFault}.`);
   fill($("#failure"), trouble, () => [trouble]);
   $("#source").textContent = source(status);

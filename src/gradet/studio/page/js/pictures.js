@@ -109,7 +109,8 @@ export function step(by) {
 export function advance() {
   finished.add(`${state.tab.name}/${state.name}`);
   // A suggestion of a moment ago, which can be shown at once, is better than a wait.
-  const next = [...suggestions(), ...suggested.filter(isOpen)].find(isReady) ?? suggestions()[0] ?? state.order.find(isOpen);
+  const next =
+    [...suggestions(), ...suggested.filter(isOpen)].find(isReady) ?? suggestions()[0] ?? state.order.find(isOpen);
   if (next !== undefined) open(next);
   return next !== undefined;
 }

@@ -50,7 +50,10 @@ stage.addEventListener("pointermove", (event) => {
     const xyxy = dragged(item.xyxy, side, x1 - x0, y1 - y0, state.picture);
     changed({ selected: item.key, drag: { key: item.key, xyxy } });
   } else {
-    changed({ selected: null, drag: { xyxy: [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)] } });
+    changed({
+      selected: null,
+      drag: { xyxy: [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)] },
+    });
   }
 });
 
@@ -87,6 +90,10 @@ const distance = ([x0, y0], [x1, y1]) => Math.hypot(x1 - x0, y1 - y0);
 function panOrPinch(id, last, now) {
   const other = [...pointers].find(([each]) => each !== id)?.[1];
   // Fingers move one at a time: each zooms about their midpoint, and takes that half its own way.
-  if (other) zoom(distance(now, other) / Math.max(distance(last, other), 1), [(last[0] + other[0]) / 2, (last[1] + other[1]) / 2]);
+  if (other)
+    zoom(distance(now, other) / Math.max(distance(last, other), 1), [
+      (last[0] + other[0]) / 2,
+      (last[1] + other[1]) / 2,
+    ]);
   pan((now[0] - last[0]) / pointers.size, (now[1] - last[1]) / pointers.size);
 }

@@ -49,7 +49,8 @@ function drawBox(item) {
   box.classList.toggle("has-rivals", Boolean(item.rivals));
   box.classList.toggle("selected", item.selected);
   if (item.tag) {
-    const score = item.box?.score !== undefined && element("span", { className: "score" }, `${Math.round(100 * item.box.score)}%`);
+    const score =
+      item.box?.score !== undefined && element("span", { className: "score" }, `${Math.round(100 * item.box.score)}%`);
     const onclick = () => state.tab.remove(item);
     const options = { title: "Reject", ariaLabel: "Reject this proposal", tabIndex: -1, onclick };
     const reject = item.kind === "proposal" && element("button", options, icon("cross"));
@@ -76,7 +77,12 @@ watch(() => {
   sheet.hidden = !state.picture;
   if (!state.picture) return drawMenu();
   const [{ picture, drag }, place] = [state, view()];
-  const pixels = { left: place.x, top: place.y, width: picture.width * place.scale, height: picture.height * place.scale };
+  const pixels = {
+    left: place.x,
+    top: place.y,
+    width: picture.width * place.scale,
+    height: picture.height * place.scale,
+  };
   for (const [name, value] of Object.entries(pixels)) sheet.style[name] = `${value}px`;
   sheet.classList.toggle("magnified", place.scale > 8);
   drawPicture(picture, place.scale);
@@ -89,5 +95,8 @@ watch(() => {
     }))
     .sort((a, b) => area(b.xyxy) - area(a.xyxy)); // small boxes lie on top, where they can be reached
   fill($("#boxes"), [picture.name, shown], () => shown.map(drawBox));
-  drawMenu(shown.find((item) => item.selected), place);
+  drawMenu(
+    shown.find((item) => item.selected),
+    place,
+  );
 });

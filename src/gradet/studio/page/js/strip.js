@@ -40,7 +40,8 @@ function drawRow(name, index) {
   fill(button, [mark, image === null, image?.src], () => [
     element("span", { className: "thumbnail" }, image === null ? "Unreadable" : image),
     element("span", { className: "caption" }, name.split("/").at(-1)),
-    (mark?.confirmed || mark?.boxes) && element("span", { className }, mark.confirmed && icon("check"), state.tab.markText(mark)),
+    (mark?.confirmed || mark?.boxes) &&
+      element("span", { className }, mark.confirmed && icon("check"), state.tab.markText(mark)),
   ]);
 }
 

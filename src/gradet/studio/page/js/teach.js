@@ -23,7 +23,8 @@ const rejection = (item) => (state.sheet.confirmed || item.kind === "region" ? [
 
 function proposals(found = state.found) {
   const settles = (box, { xyxy }) => (box.ignored ? shareInside(xyxy, box.xyxy) > 0.5 : overlap(xyxy, box.xyxy) > 0.4);
-  const isOpen = (proposal) => proposal.score >= threshold() && !state.sheet.boxes.some((box) => settles(box, proposal));
+  const isOpen = (proposal) =>
+    proposal.score >= threshold() && !state.sheet.boxes.some((box) => settles(box, proposal));
   return state.sheet.confirmed ? [] : (found ?? []).filter(isOpen);
 }
 
@@ -61,9 +62,19 @@ export const teach = {
 
   items() {
     const rivals = classNames().length > 1;
-    const of = (box, kind, key) => ({ key, kind, box, tag: box.label, colour: colourOf(box.label), eager: kind === "label", rivals });
+    const of = (box, kind, key) => ({
+      key,
+      kind,
+      box,
+      tag: box.label,
+      colour: colourOf(box.label),
+      eager: kind === "label",
+      rivals,
+    });
     return [
-      ...state.sheet.boxes.filter((box) => box.ignored).map((box) => ({ key: keyOf(box), kind: "region", box, tag: "ignored" })),
+      ...state.sheet.boxes
+        .filter((box) => box.ignored)
+        .map((box) => ({ key: keyOf(box), kind: "region", box, tag: "ignored" })),
       ...labels().map((box) => of(box, "label", keyOf(box))),
       ...proposals().map((box) => of(box, "proposal", `proposal ${keyOf(box)}`)),
     ];
@@ -100,7 +111,9 @@ export const teach = {
       item.kind !== "region" && options.length > 1 && element("select", { ariaLabel: "Class", onchange }, ...options),
       item.kind === "label" && button(null, "Why was this missed?", why),
       item.kind === "proposal" && button("check", "Accept", teach.commands.accept),
-      button(item.kind === "proposal" ? "cross" : "bin", item.kind === "proposal" ? "Reject" : "Delete", () => teach.remove(item)),
+      button(item.kind === "proposal" ? "cross" : "bin", item.kind === "proposal" ? "Reject" : "Delete", () =>
+        teach.remove(item),
+      ),
     ];
   },
 
@@ -116,12 +129,19 @@ export const teach = {
       // Only proposals that the user can have seen become labels.
       const replaced = earlier.found && earlier.name === state.name && performance.now() < earlier.until;
       const seen = replaced ? proposals(earlier.found) : proposals();
-      if (JSON.stringify(seen) !== JSON.stringify(proposals())) return toast("New proposals have just come. Have a look, and confirm again.");
-      finish(seen.map((box) => asLabel(box)), state.sheet.boxes.filter(isRejection));
+      if (JSON.stringify(seen) !== JSON.stringify(proposals()))
+        return toast("New proposals have just come. Have a look, and confirm again.");
+      finish(
+        seen.map((box) => asLabel(box)),
+        state.sheet.boxes.filter(isRejection),
+      );
     },
     nothing() {
       const drawn = labels().length;
-      finish([], state.sheet.boxes.filter((box) => !box.ignored));
+      finish(
+        [],
+        state.sheet.boxes.filter((box) => !box.ignored),
+      );
       if (drawn) toast(`Removed ${count(drawn, "box", "boxes")} from that picture. Undo brings them back.`);
     },
   },
@@ -132,15 +152,26 @@ export const teach = {
     // Enter confirms an empty picture only once gradet, too, has found nothing in it.
     const waiting = (state.found === null || !status.proposer) && !drawn && !confirmed;
     const first = !status.confirmed && !confirmed;
-    const action = open ? `Accept ${open} and next` : confirmed ? "Next" : drawn || waiting ? "Confirm and next" : "Confirm as empty";
+    const action = open
+      ? `Accept ${open} and next`
+      : confirmed
+        ? "Next"
+        : drawn || waiting
+          ? "Confirm and next"
+          : "Confirm as empty";
     let hint = ["", "Draw any other object, then confirm. Select a box to see why gradet missed it."];
-    if (state.tool === "other") hint = ["Drag over what is unclear.", "It will count neither as object nor as background."];
+    if (state.tool === "other")
+      hint = ["Drag over what is unclear.", "It will count neither as object nor as background."];
     else if (confirmed) hint = ["", `Confirmed, with ${count(drawn, "box", "boxes")}. You can still change it.`];
-    else if (open) hint = ["Dashed boxes are proposals.", "Reject wrong ones with ×, draw what is missing, then accept."];
-    else if (first && !drawn && !status.proposer) hint = ["Drag a box around something that gradet should find.", "It proposes the rest as it learns."];
-    else if (first) hint = ["Box every one in this picture, then confirm.", "What has no box is learned as background."];
+    else if (open)
+      hint = ["Dashed boxes are proposals.", "Reject wrong ones with ×, draw what is missing, then accept."];
+    else if (first && !drawn && !status.proposer)
+      hint = ["Drag a box around something that gradet should find.", "It proposes the rest as it learns."];
+    else if (first)
+      hint = ["Box every one in this picture, then confirm.", "What has no box is learned as background."];
     else if (waiting && status.proposer) hint = ["", "Looking…"];
-    else if (!drawn && !waiting) hint = ["Nothing found.", "Draw what it missed, or confirm that there is nothing here."];
+    else if (!drawn && !waiting)
+      hint = ["Nothing found.", "Draw what it missed, or confirm that there is nothing here."];
     const badge = confirmed ? ["Confirmed", "good"] : drawn ? ["Not confirmed", "warn"] : ["", ""];
     return { hint, first, badge, action, waiting };
   },
