@@ -1,17 +1,20 @@
 """How long the studio keeps its user waiting, in Chromium, on a folder of many large photos.
 
-The photos are hard links to a few of 12 megapixels, with a sign drawn on each three times. Times are by the clock. All
-but the first are taken in the page, from the user's key or mouse to the frame that shows the result.
+The photos are hard links to a few of 12 megapixels, with a sign drawn on each three times. Times are by the clock.
+Those of a key or the mouse are taken in the page, up to the frame that shows the result. The CPU time
+that the server and the browser use meanwhile, background work included, says more on a machine that is busy.
 """
 
 import argparse
-import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 from skimage import data
 from timing import header, row
@@ -44,8 +47,18 @@ def make_photos(folder: Path, count: int) -> None:
         (folder / f"{number:05}.jpg").hardlink_to(folder / f"{number % 4:05}.jpg")
 
 
-def measure(folder: Path, steps: int) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {}
+def cpu_ms() -> float:
+    """Of the server and the browser, without the process that trains at a lower priority."""
+    own, total = psutil.Process(), 0.0
+    for process in own.children(recursive=True):
+        with suppress(psutil.Error):
+            if process.name() != "node" and "--multiprocessing-fork" not in process.cmdline():
+                total += sum(process.cpu_times()[:2])
+    return 1000 * total
+
+
+def measure(folder: Path, steps: int) -> dict[str, list[tuple[float, float]]]:
+    times: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
     def step(key: str, what: str) -> None:
         page.wait_for_timeout(1000)  # a look at the picture
@@ -53,20 +66,33 @@ def measure(folder: Path, steps: int) -> dict[str, list[float]]:
         page.wait_for_timeout(450)
         during = ", during training" * page.is_visible("#training")
         page.evaluate(WATCH, "keydown")
+        used = cpu_ms()
         page.keyboard.press(key)
-        waited = page.evaluate("Promise.race([waited, new Promise((resolve) => setTimeout(resolve, 5000))])")
-        times.setdefault(what + during, []).append(waited or 5000)
+        # Enter is refused just after new proposals have come.
+        if waited := page.evaluate("Promise.race([waited, new Promise((resolve) => setTimeout(resolve, 10000))])"):
+            times[what + during].append((waited, cpu_ms() - used))
+        else:
+            times["Refused, or over ten seconds"].append((10_000, cpu_ms() - used))
 
     with studios.chromium() as browser:
-        page, began = browser.new_page(viewport={"width": 1366, "height": 768}), time.perf_counter()
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        page.wait_for_timeout(3000)  # the browser's own start
+        used, began = cpu_ms(), time.perf_counter()
         with studios.command(folder) as (address, _):
             page.goto(address, wait_until="commit")
             page.wait_for_function("() => document.querySelector('#picture img')")
-            times["From the command to the first photo"] = [1000 * (time.perf_counter() - began)]
-            page.wait_for_timeout(3000)  # reading the hint, and aiming
+            times["From the command to the first photo"].append((1000 * (time.perf_counter() - began), cpu_ms() - used))
+            used, began = cpu_ms(), time.perf_counter()
+            while not page.request.get(f"{address}api/teach/status").json()["ready"]:
+                page.wait_for_timeout(200)
+            times["Then, loading the kernels"].append((1000 * (time.perf_counter() - began), cpu_ms() - used))
             page.evaluate(WATCH, "pointerup")
-            studios.drag(page, [10 * edge for edge in studios.SIGNS[0]])
-            times["From the first box to proposals"] = [page.evaluate("waited")]
+            page.mouse.move(*studios.on_screen(page, *(10 * edge for edge in studios.SIGNS[0][:2])))
+            page.mouse.down()
+            page.mouse.move(*studios.on_screen(page, *(10 * edge for edge in studios.SIGNS[0][2:])))
+            used = cpu_ms()
+            page.mouse.up()
+            times["From the first box to proposals"].append((page.evaluate("waited"), cpu_ms() - used))
             for _ in range(steps):
                 step("Enter", "Accept, and the next photo")
             for _ in range(steps // 2):
@@ -82,6 +108,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         make_photos(Path(scratch), args.photos)
         measured = measure(Path(scratch), args.steps)
-    header("Wait", "Times", "Median ms", "Longest ms")
+    header("Wait", "Times", "Median ms", "Longest ms", "Median CPU ms", "Most CPU ms")
     for what, values in measured.items():
-        row([what, len(values), float(statistics.median(values)), float(max(values))])
+        clock, cpu = np.array(values, float).T
+        row([what, len(values), np.median(clock), clock.max(), np.median(cpu), cpu.max()])

@@ -1,5 +1,6 @@
 """The Teach tab's side of the server."""
 
+import math
 import time
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from gradet.studio.store import Store, objects
 from gradet.studio.teacher import Teacher, train_fast
 
 _IDLE = 8.0  # seconds without an edit, after which the model catches up with every label
-_QUIET = 0.3  # seconds after a request for proposals, in which the pool is left alone
+_QUIET = 0.5  # seconds after an edit or a search, in which other work would delay the proposals
 
 
 class Teach:
@@ -70,13 +71,16 @@ class Teach:
 
     def found(self, picture: str) -> dict[str, Any]:
         """A picture's proposals."""
-        self._asked = time.monotonic()
-        return {"boxes": list(map(as_json, self.teacher.propose(picture)))}
+        self._asked = math.inf
+        try:
+            return {"boxes": list(map(as_json, self.teacher.propose(picture)))}
+        finally:
+            self._asked = time.monotonic()
 
     def apply(self, edits: list[Edit], add: list[str], remove: list[str]) -> None:
         """Store a change."""
         self.teacher.apply(edits, add, remove)
-        self._edited = time.monotonic()
+        self._edited = self._asked = time.monotonic()
         if self._ready:
             self._trainer.wake()
 
@@ -113,7 +117,7 @@ class Teach:
 
     def _train(self) -> bool:
         if not self.teacher.is_due(idle=time.monotonic() - self._edited > _IDLE):
-            if not self._warm and self.store.sheets:  # while the user finishes the first picture
+            if not self._warm and self.store.sheets and self._is_quiet():  # while the user finishes the first picture
                 self._warm = True
                 self._worker.call(_load_learner)
             return False
@@ -130,7 +134,10 @@ class Teach:
             _load_matcher()
             self._ready = True
             self._trainer.wake()
-        return time.monotonic() - self._asked > _QUIET and self.teacher.scan()
+        return self._is_quiet() and self.teacher.scan()
+
+    def _is_quiet(self) -> bool:
+        return time.monotonic() - self._asked > _QUIET
 
 
 def _noise() -> np.ndarray:

@@ -10,6 +10,7 @@ const finished = new Set(); // confirmed here, though the server's suggestions m
 const unreadable = new Set();
 const ahead = new Map(); // the sheets of pictures that may come next
 let suggested = []; // the last suggestions that were fetched ahead
+let painting = false; // a picture is about to appear, and other work would only delay it
 let visit = 0; // answers for an earlier visit are dropped
 let edits = 0;
 let searching = false;
@@ -45,8 +46,11 @@ export async function open(name) {
   }
   if (mine !== visit) return;
   searchedWith = undefined;
+  painting = !document.hidden;
   changed({ ...shown, found: null, searchFault: null, selected: null, drag: null });
   history.replaceState(null, "", `#${encodeURIComponent(JSON.stringify([state.tab.name, name]))}`);
+  if (painting) await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  painting = false;
   search();
   prefetch();
   if (known) reloadSheet().catch(() => {}); // the next refresh reports a stopped studio
@@ -58,7 +62,7 @@ export const isSettled = () => state.picture !== null && state.picture.name === 
 /** Looks for proposals or covers, if what finds them has changed. One search runs at a time. */
 async function search() {
   const [mine, version] = [visit, state.tab.searcher()];
-  if (searching || !isSettled() || version === searchedWith) return;
+  if (searching || painting || !isSettled() || version === searchedWith) return;
   searching = true;
   let result;
   try {
@@ -85,10 +89,11 @@ function neighbour(step) {
 }
 
 async function prefetch() {
+  if (searching && state.found !== null) return; // the user is waiting for the proposals of a new box
   const mine = visit;
   const [best, second] = suggestions();
   for (const name of [state.picture?.name, best, neighbour(1), second]) {
-    if (name === undefined || mine !== visit || unreadable.has(name)) continue;
+    if (name === undefined || mine !== visit || painting || unreadable.has(name)) continue;
     try {
       await load(name);
       const sheet = ahead.get(name) ?? (await fetchSheet(name));
