@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -69,6 +70,20 @@ def test_training_does_not_replace_its_labels(tmp_path, capsys):
     (labels := tmp_path / "labels.json").write_text("{}")
     assert run(["train", str(labels), "--output", str(labels)]) == 1
     assert "overwrite an input" in capsys.readouterr().err and labels.read_text() == "{}"
+
+
+@pytest.mark.parametrize("name", ["mirror", "verify"])
+@pytest.mark.parametrize(("prefix", "value"), [("--", True), ("--no-", False)])
+def test_a_choice_of_training_can_be_settled_either_way(name, prefix, value):
+    _, bound, _ = make_app("train").parse_args(["train", "a.csv", "-o", "m.gradet", prefix + name], exit_on_error=False)
+    assert bound.arguments[name] is value
+
+
+def test_every_option_in_the_manual_exists(capsys):
+    for command in ("", *COMMANDS):
+        run([*command.split(), "--help"])
+    known, manual = capsys.readouterr().out, (Path(__file__).parents[2] / "docs" / "cli.md").read_text("utf-8")
+    assert set(re.findall(r"`(--[a-z-]+)", manual)) <= set(re.findall(r"--[a-z-]+", known))
 
 
 def test_a_model_is_trained_again_only_from_the_same_labels(rectangles, monkeypatch, capsys):
