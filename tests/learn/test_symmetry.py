@@ -7,8 +7,11 @@ from skimage import data
 
 import gradet
 from gradet.boxes import overlaps
-from gradet.labels import read_labels
+from gradet.labels import Sample, read_labels
+from gradet.learn.choices import checked_choices
 from gradet.learn.data.examples import gather
+from gradet.learn.data.poses import Jitter
+from gradet.learn.plan import make_plan
 from gradet.learn.progress import Progress
 from gradet.learn.symmetry import find_symmetry
 
@@ -34,8 +37,17 @@ def scene(number, *sprites):
     return picture, np.array(boxes, float)
 
 
+def gathered(samples):
+    return gather(read_labels(samples), [], np.random.default_rng(0), Progress())
+
+
 def symmetry(samples, **choices):
-    return find_symmetry(gather(read_labels(samples), [], np.random.default_rng(0), Progress()), **choices)
+    return find_symmetry(gathered(samples), **choices)
+
+
+def planned(mirror=None, rotation=None):
+    choices = checked_choices("boosted", None, "fast", mirror, rotation)
+    return make_plan(gathered([scene(0, flag())]), np.random.default_rng(0), Progress(), choices)
 
 
 def finds(detector, sprite):
@@ -83,3 +95,34 @@ def test_the_user_can_ask_for_turns():
     assert [finds(turned, flag(angle)) for angle in (-90, 0, 60)] == [True] * 3
     assert finds(upright, flag(mirrored=True))
     assert not finds(upright, flag(-90))
+
+
+@pytest.mark.parametrize(("rotation", "views"), [(0, 1), (10, 3), (40, 7), (90, 13), (170, 25), (180, 24)])
+def test_examples_are_turned_as_far_as_asked(rotation, views):
+    angles = planned(rotation=rotation).views.angles
+    assert (angles.max(), angles.min()) == (rotation, -165 if rotation == 180 else -rotation)
+    assert len(angles) == len(set(angles)) == views
+
+
+def test_a_small_turn_keeps_the_usual_lean():
+    def lean(plan):
+        return plan.poses(plan.drawn(np.zeros(500, int)), np.ones(500), Jitter(0, 0, 0, angle=10)).angles.std()
+
+    assert lean(planned(rotation=10)) == pytest.approx(lean(planned(rotation=0)), rel=0.2)
+
+
+def test_a_number_for_mirror_is_a_truth_value():
+    assert planned(mirror=1).drawn(np.zeros(4, int)).mirrored.dtype == bool
+
+
+@pytest.mark.parametrize(("reversed_", "opposites"), [(0, [1, 0]), (2, None)])
+def test_two_ends_are_no_mirror_partners_if_they_change_sides(reversed_, opposites):
+    ends = [[[15, 30], [65, 30]][:: -1 if n < reversed_ else 1] for n in range(6)]
+    found = symmetry([Sample(data.gravel()[n:], [[10, 10, 70, 50]], keypoints=[own]) for n, own in enumerate(ends)])
+    assert np.array_equal(found.opposites, opposites)
+
+
+def test_a_box_around_one_whole_picture_is_a_lone_crop():
+    crop = flag().convert("RGB")
+    assert gathered([(crop, [[0, 0, *crop.size]])]).lone_crops
+    assert not gathered([scene(0, flag())]).lone_crops

@@ -126,6 +126,11 @@ def test_an_unusable_box_is_named_and_skipped(tmp_path, hasty, caplog):
     assert "Estimate: none" in report
 
 
+def test_the_report_says_when_the_examples_are_too_small_to_find(hasty):
+    report = gradet.train([(data.coffee()[:100, :100], [[40, 40, 45, 45]])], effort="fast").report
+    assert "most examples are under 8 px" in report
+
+
 def test_enough_examples_get_an_estimate_and_all_of_them_train(tmp_path, hasty):
     path = labels(tmp_path, ["left"], 36)
     coco = json.loads(path.read_text())

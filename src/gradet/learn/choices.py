@@ -36,6 +36,7 @@ def checked_choices(
             raise GradetError(f"{name} must be True, False or None, not {value!r}")
     if rotation is not None and not (isinstance(rotation, Real) and 0 <= rotation <= 180):
         raise GradetError(f"rotation must be a number of degrees from 0 to 180, not {rotation!r}")
+    mirror = None if mirror is None else bool(mirror)  # as numbers, 0 and 1 would index arrays
     if method == "graded" or method == "ratio":
         if rotation:
             raise GradetError(f"the {method} sieve learns objects as they stand; give rotation when you detect instead")

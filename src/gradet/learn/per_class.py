@@ -72,9 +72,7 @@ def new_settings(
     augmentations["frame"] = -1, -1, 1, 1
     others = random_frames(rng, examples, count, size)
     others[rng.random(count) < _PLAIN, 3:5] /= 100
-    chips = np.array([(chip.width, chip.height) for chip in examples.pyramids[: len(examples)]])
-    cropped = (examples.boxes[chosen, 2:] > chips[chosen] - 2).all(1)
-    swapped = np.where(cropped, _SWAPPED_CROPS, plan.budget.swapped).mean()
+    swapped = np.where(examples.cropped[chosen], _SWAPPED_CROPS, plan.budget.swapped).mean()
     change_surroundings(rng, augmentations, others, np.broadcast_to(boxes, (count, 4)), swapped, hidden)
     return augmentations
 

@@ -68,7 +68,7 @@ class Plan:
 
     def poses(self, drawn: Drawn, aspects: np.ndarray, jitter: Jitter) -> Poses:
         """Candidates near these examples, of which some are seen in a crowd."""
-        upright = self.symmetry.rotations[self.examples.labels[drawn.chosen]] == 0
+        upright = self.symmetry.rotations[self.examples.labels[drawn.chosen]] <= _STEP
         angle = jitter.angle * np.where(upright, 1, 0.2)  # an object without an upright cannot lean
         jitter = jitter._replace(stretch=jitter.stretch + self.budget.distortion, angle=angle)
         poses = near(self.rng, self.examples, drawn, aspects, jitter)
@@ -93,12 +93,15 @@ def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, 
 
 
 def _views(examples: Examples, rotations: np.ndarray) -> Views:
-    steps = np.r_[0, np.arange(_STEP, 181, _STEP), -np.arange(_STEP, 180, _STEP)].astype(float)
-    at, chosen = np.nonzero(np.abs(steps)[:, None] <= rotations[examples.labels])
+    steps, limits = np.arange(_STEP, 181, _STEP, dtype=float), rotations[examples.labels]
+    steps = np.r_[0, steps, -steps][:, None]
+    # The last step either way ends at the limit. A half turn is the same both ways, so it counts once.
+    at, chosen = np.nonzero((np.abs(steps) - _STEP < limits) & ((steps > -180) | (limits < 180)))
+    angles = steps[at, 0].clip(-limits[chosen], limits[chosen])
     # A box is exact only at quarter turns, and the examples' own angles are the likeliest.
-    weights = np.where(steps == 0, 6.0, np.where(steps % 90, 1, 3.0))[at]
-    sides = rotated_sides(examples, chosen, steps[at])
-    return Views(chosen, steps[at], sides[:, 0] / sides[:, 1], weights / np.bincount(chosen, weights)[chosen])
+    weights = np.where(angles == 0, 6.0, np.where(angles % 90, 1, 3.0))
+    sides = rotated_sides(examples, chosen, angles)
+    return Views(chosen, angles, sides[:, 0] / sides[:, 1], weights / np.bincount(chosen, weights)[chosen])
 
 
 def _has_colour(examples: Examples) -> bool:

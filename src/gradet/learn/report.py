@@ -25,8 +25,9 @@ def report(model: Model, dataset: Dataset, plan: Plan, trial: Trial | None, how:
         f"Examples: {used}, of {low:.0f} to {high:.0f} px, from {_pictures(len(np.unique(examples.sources)))}.",
         f"Background: {_pictures(backgrounds)}, and drawn scenes.",
         f"Mirrored: {_classes(model, plan.symmetry.mirrors, plan.choices.mirror)}.",
-        f"Turned{_how_far(plan)}: {_classes(model, plan.symmetry.rotations > 0, plan.choices.rotation)}.",
     ]
+    if plan.choices.sieve == "boosted":  # the others never turn
+        lines.append(f"Turned{_how_far(plan)}: {_classes(model, plan.symmetry.rotations > 0, plan.choices.rotation)}.")
     if examples.lone_crops:
         lines.append(f"Note: {LONE_CROPS}")
     if model.keypoint_names:
@@ -70,6 +71,8 @@ def _pictures(count: int) -> str:
 
 def _advice(model: Model, counts: np.ndarray, backgrounds: int, size: float, alarms: float | None) -> str:
     rarest = model.classes[counts.argmin()]
+    if size < model.min_size:
+        return f"closer pictures; most examples are under {model.min_size:.0f} px, the smallest size that it looks for."
     if backgrounds == 0:
         return "a few pictures of the usual scene without the object, as backgrounds."
     if counts.min() < 8:

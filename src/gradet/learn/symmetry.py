@@ -19,6 +19,7 @@ _ONE_WAY = 0.95  # the share of examples whose side the others can tell
 _TOP, _AXIS = 0.06, 0.45  # agreement from which the examples have a common top, or a common axis
 _LONG = 0.5  # the log of a box's length over its breadth
 _TWIN = 0.05  # how much more a mirror image must resemble something else than its own class
+_WANDERING = 0.2  # of the box: the spread from which a keypoint has no usual place
 _SUSPECTS = 128  # false alarms to compare the mirror images with
 
 
@@ -114,10 +115,13 @@ def _has_twin(plain: np.ndarray, mirrored: np.ndarray, others: np.ndarray) -> bo
 
 
 def _opposites(examples: Examples) -> np.ndarray | None:
-    """Pair each keypoint with the one whose mean place is its mirror image."""
+    """Pair each keypoint with the one whose mean place is its mirror image, if they keep to those places."""
     places = (examples.keypoints - examples.boxes[:, None, :2]) / examples.boxes[:, None, 2:]
-    means = np.nansum(places, 0) / np.maximum(np.isfinite(places).sum(0), 1)
-    if not len(means):
+    counts = np.maximum(np.isfinite(places).sum(0), 1)
+    means = np.nansum(places, 0) / counts
+    spreads = np.sqrt((np.nansum((places - means) ** 2, 0) / counts).sum(1))
+    # The head and tail of objects that point either way have mirrored means too, but are no pair.
+    if not len(means) or (len(means) > 1 and spreads.max() > _WANDERING):
         return None
     means[:, 0] -= means[:, 0].mean()
     distances = np.linalg.norm(means[:, None] * [-1, 1] - means, axis=2)

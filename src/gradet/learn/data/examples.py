@@ -66,10 +66,16 @@ class Examples:
         return len(self.boxes)
 
     @property
+    def cropped(self) -> np.ndarray:
+        """Which examples fill their pictures, and so have no surroundings."""
+        chips = np.array([(chip.width, chip.height) for chip in self.pyramids[: len(self)]])
+        return np.asarray((self.boxes[:, 2:] > chips - 2).all(1))
+
+    @property
     def lone_crops(self) -> bool:
         """Whether each class has just one example, and no picture shows what surrounds it."""
         scenes = [background.source for background in self.backgrounds]
-        return np.bincount(self.labels).max() == 1 and not np.isin(self.sources, scenes).any()
+        return np.bincount(self.labels).max() == 1 and not (np.isin(self.sources, scenes) & ~self.cropped).any()
 
     def without(self, sources: np.ndarray) -> "Examples":
         """The examples and backgrounds that do not come from these pictures."""
