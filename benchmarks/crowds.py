@@ -15,6 +15,7 @@ from gradet.boxes import overlaps
 EXAMPLES = 10
 COLUMNS, ROWS, PICTURES = 6, 5, 10
 SIZE = 48  # of a coin in a crowd
+PACKINGS = "square", "hexagonal"
 GAPS = {"A quarter apart": 0.25, "Touching": 0.0, "Overlapping by a fifth": -0.2}  # of a coin's width
 
 
@@ -43,21 +44,26 @@ def crowd(rng: np.random.Generator, sprites: list[Image.Image], gap: float, hexa
     return picture, np.hstack([corners, corners + SIZE])
 
 
-def main(seed: int) -> None:
+def trial(seed: int) -> list[tuple[int, int]]:
+    """Coins found and false alarms, for each gap and packing. The seed also chooses the coins to teach."""
     rng, (boxes, sprites) = np.random.default_rng(seed), coins()
     taught, unseen = np.split(rng.permutation(len(boxes)), [EXAMPLES])
     detector = gradet.train([(data.coins(), boxes[taught], "coin", boxes[unseen])], seed=seed)
-    header("Coins", "Packing", f"Found, of {PICTURES * ROWS * COLUMNS}", "False alarms")
-    for (name, gap), packing in itertools.product(GAPS.items(), ("square", "hexagonal")):
+    counts = []
+    for gap, packing in itertools.product(GAPS.values(), PACKINGS):
         hits = reported = 0
         for _ in range(PICTURES):
             picture, truth = crowd(rng, [sprites[n] for n in unseen], gap, packing == "hexagonal")
             found = detector.detect(picture)
             hits, reported = hits + (overlaps(truth, found.xyxy) >= 0.5).any(1).sum(), reported + len(found)
-        row([name, packing, int(hits), int(reported - hits)])
+        counts.append((hits, reported - hits))
+    return counts
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    main(parser.parse_args().seed)
+    parser.add_argument("--seeds", type=int, default=4)
+    shares = np.array([trial(seed) for seed in range(parser.parse_args().seeds)]) / (PICTURES * ROWS * COLUMNS)
+    header("Coins", "Packing", "Found", "With the worst seed", "False alarms a coin")
+    for case, (found, alarms) in zip(itertools.product(GAPS, PACKINGS), shares.transpose(1, 2, 0), strict=True):
+        row([*case, f"{found.mean():.0%}", f"{found.min():.0%}", f"{alarms.mean():.2f}"])

@@ -86,7 +86,7 @@ def test_two_classes_from_labelled_pictures_saved_and_loaded(method, tmp_path):
     gradet.train(labelled(tmp_path, [(*scene(rng), ()) for _ in range(8)]), method).save(tmp_path / "signs.gradet")
     detector = gradet.load(tmp_path / "signs.gradet")
     assert (detector.model.method, detector.model.verifiers) == (method, ())
-    hits, alarms = outcomes(detector, ["cross", "ring"], rng)
+    hits, alarms = np.mean([outcomes(detector, ["cross", "ring"], rng) for _ in range(4)], axis=0)
     assert hits >= 9 and alarms <= 2
     for root in detector.model.cells:
         if method == "graded":

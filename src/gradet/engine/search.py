@@ -21,7 +21,7 @@ STRICT_SIZE = 24.0  # stages are strictest for objects up to this size, where wi
 _TILES_PER_JOB = 48
 _CANDIDATES_PER_JOB = 72
 _NEAR_COPY = 0.6  # overlap at which the next verifier would see much the same patch
-_PROMISING = -1.5  # log-odds from which a place in a crowd gets another look
+_PROMISING = -2.5  # log-odds from which a place in a crowd gets another look
 _FIRST_LOOK = 0.5  # its share in the final log-odds
 
 

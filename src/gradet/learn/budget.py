@@ -39,7 +39,7 @@ class _Hurry(NamedTuple):
 _HURRIES = (
     _Hurry(share=0.35, frozen=0, rounds=1),
     _Hurry(share=0.25, frozen=2, rounds=2),
-    _Hurry(share=0.15, frozen=3, rounds=4),
+    _Hurry(share=0.18, frozen=3, rounds=5),
 )
 
 
@@ -115,13 +115,13 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         near_misses=3000 * (examples < 1000),
         distortion=between(0.1, 0.01),
     )
-    return _hurried(budget) if effort == "fast" else budget
+    return _hurried(budget, several) if effort == "fast" else budget
 
 
-def _hurried(budget: Budget) -> Budget:
-    """A shorter sieve, and only the last layers of the larger nets."""
+def _hurried(budget: Budget, several: int) -> Budget:
+    """A shorter sieve, and only the last layers of the larger nets, which need longer to tell classes apart."""
     nets = (
-        net._replace(patches=int(net.patches * hurry.share), frozen=hurry.frozen, rounds=hurry.rounds)
+        net._replace(patches=int(net.patches * hurry.share * several**0.5), frozen=hurry.frozen, rounds=hurry.rounds)
         for net, hurry in zip(budget.nets, _HURRIES, strict=True)
     )
     goals = tuple(goal._replace(arrangements=8 * round(goal.arrangements / 16)) for goal in budget.goals)
