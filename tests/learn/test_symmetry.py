@@ -65,6 +65,7 @@ def test_examples_at_any_angle_teach_every_angle():
     detector = gradet.train([scene(n, flag(n * 137)) for n in range(9)])
     assert "Turned to any angle: yes, judging by the examples" in detector.report
     assert all(finds(detector, flag(angle)) for angle in range(5, 360, 40))
+    assert detector.detect(scene(20, flag(70))[0], rotation=180).angles.tolist() == [0]
 
 
 def test_boxes_that_are_all_tall_keep_unlike_objects_upright():

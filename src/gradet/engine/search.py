@@ -50,6 +50,7 @@ class Engine:
         """What to search a picture for. Without a `min_size`, the model's own gives way to a small picture or limit."""
         largest = float(max_size or math.inf)
         usual = min(self.model.min_size, 0.6 * math.sqrt(width * height), largest / 2)
+        rotation = rotation if self.model.tilt < 180 else 0  # an object with no upright has no angle
         return Scope(float(min_size or max(usual, SMALLEST)), largest, float(rotation))
 
     def first_step(self, scope: Scope) -> float:
