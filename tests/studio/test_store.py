@@ -10,10 +10,11 @@ from studios import SIGNS, scene, stored
 
 from gradet import GradetError, LabelError
 from gradet.cli import run
-from gradet.images import find_images
+from gradet.images import find_images, read_image
 from gradet.labels import read_labels
 from gradet.labels.entries import ANY_CLASS, Box
 from gradet.studio import exports
+from gradet.studio.blur import Blur
 from gradet.studio.edits import Edit, Sheet, as_json, parse_boxes, tidied
 from gradet.studio.folder import Folder
 from gradet.studio.store import Store
@@ -224,3 +225,45 @@ def test_nothing_is_written_through_a_link_that_leads_out(photos, tmp_path, link
     with pytest.raises(GradetError, match="leads out"):
         store.apply([Edit("a.png", (FIRST,))])
     assert not list(outside.iterdir()) and stored(photos, "a.png", "drafts") is None
+
+
+@pytest.mark.parametrize(("format", "name"), [("coco", "found.json"), ("csv", "found.csv")])
+def test_redirected_results_are_not_confirmed_and_hide_no_labels(photos, astronaut, capsys, format, name):
+    from PIL import Image
+
+    for picture in ("face.png", "a.png"):
+        Image.fromarray(astronaut[:200, :320]).save(photos / picture)
+    (photos / "test.json").write_text(EXISTING["coco"]["test.json"])
+    os.utime(photos / "test.json", (1e9, 1e9))
+    assert run(["detect", str(photos), "--format", format]) == 0
+    (photos / name).write_text(capsys.readouterr().out)
+    store = opened(photos)
+    assert len(store.sheets["face.png"].boxes) == 1
+    assert store.confirmed() == {"a.png": Sheet((FIRST,), True)}
+
+
+def test_an_export_holds_what_a_second_studio_confirmed(photos):
+    one, other = opened(photos), opened(photos)
+    one.apply([Edit("a.png", (FIRST,), confirmed=True)])
+    other.apply([Edit("b.png", (SECOND._replace(label="tree"),), confirmed=True)])
+    dataset = read_labels(exports.save_labels(one, "coco", False)["path"])
+    assert len(dataset.images) == 2 and set(dataset.classes) == {"sign", "tree"}
+
+
+def test_copies_are_written_after_a_corrected_picture_is_deleted(photos):
+    blur = Blur(Folder(photos))
+    blur.choose("fill", False)
+    blur.apply([Edit(name, (FIRST._replace(label="cover"),)) for name in ("a.png", "b.png")])
+    (photos / "b.png").unlink()
+    result = blur._write_copies(False)
+    assert result["copies"] == 3 and "b.png is gone" in result["notes"][0]
+    assert not read_image(photos / "gradet-studio/blurred/a.png")[55:110, 45:100].any()
+
+
+def test_a_replaced_picture_is_searched_again(photos, astronaut):
+    from PIL import Image
+
+    blur = Blur(Folder(photos))
+    assert all(box["doubtful"] for box in blur.found("a.png")["boxes"])
+    Image.fromarray(astronaut[:200, :320]).save(photos / "a.png")
+    assert not all(box["doubtful"] for box in blur.found("a.png")["boxes"])

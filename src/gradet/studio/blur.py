@@ -35,6 +35,7 @@ class _Searched(NamedTuple):
     found: Detections
     doubt: float
     doubtful: int
+    changed: int  # the file's time
 
 
 class Blur:
@@ -129,10 +130,10 @@ class Blur:
         self._copies.start(lambda: self._write_copies(overwrite))
 
     def _write_copies(self, overwrite: bool) -> dict[str, Any]:
-        output, sources, notes = self.folder.own("blurred"), [], []
+        output, sources, notes = self.folder.own("blurred"), {}, []
         for name in self.folder.names:
             try:
-                sources.append(self.folder.picture(name))
+                sources[name] = self.folder.picture(name)
             except GradetError as error:
                 notes.append(str(error))
         notes += [
@@ -141,10 +142,17 @@ class Blur:
             if is_video_name(path)
         ]
         boxes, keep = (shelf.path if shelf.names() else None for shelf in (self._added, self._kept))
-        models = self._job().detectors
-        results = gradet.blur_files(
-            models, sources, output, style=self.style, boxes=boxes, keep=keep, overwrite=overwrite
-        )
+        # `blur` refuses a folder with the labels of a missing picture, so it then gets the other files one by one.
+        labels: dict[str, Any] = {"boxes": boxes, "keep": keep}
+        for role, shelf in (("boxes", self._added), ("keep", self._kept)):
+            if gone := [name for name in shelf.stored() if not (self.folder.path / name).is_file()]:
+                labels[role] = [shelf.path / f"{name}.json" for name in shelf.names() if name in sources] or None
+                notes[:0] = [
+                    f"{name} is gone. If it was renamed, correct it again; then delete {shelf.path / name}.json"
+                    for name in gone
+                ]
+        models, paths = self._job().detectors, list(sources.values())
+        results = gradet.blur_files(models, paths, output, style=self.style, overwrite=overwrite, **labels)
         notes += [result.error for result in results if result.error]
         options: list[tuple[str, object]] = [
             ("output", output),
@@ -180,11 +188,18 @@ class Blur:
         return _job(self.style, self.folder.own(MODEL) if self._own_model else None, self._own_model)
 
     def _search(self, name: str) -> _Searched:
-        if name not in (searched := self._searched):
+        searched = self._searched
+        try:
+            changed = self.folder.picture(name).stat().st_mtime_ns
+        except GradetError as error:
+            self.folder.faults[name] = str(error)
+            raise
+        if name not in searched or searched[name].changed != changed:
             job = self._job()
             found = job.find(self.folder.pixels(name), threads=None)
             doubtful = job.covers(found, np.zeros((0, 4))).doubtful
-            searched[name] = _Searched(found, doubt(found.scores) + _NO_SURE_FACE * doubtful.all(), int(doubtful.sum()))
+            bits = doubt(found.scores) + _NO_SURE_FACE * doubtful.all()
+            searched[name] = _Searched(found, bits, int(doubtful.sum()), changed)
         return searched[name]
 
     def _scan(self) -> bool:

@@ -1,6 +1,7 @@
 """The labels that other tools left in the folder. The studio shows them, and never changes their files."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -19,20 +20,24 @@ from gradet.tasks.batch.manifest import Manifest, content_digest
 def existing_labels(folder: Folder, notes: list[str]) -> dict[str, Sheet]:
     """The sheets of all splits. They count as confirmed, unless `gradet detect` wrote them or they are partial."""
     chosen: dict[str, Entry] = {}
-    for entry in sorted(_entries(folder, notes), key=lambda entry: entry.origin.stat().st_mtime):
-        path = entry.path.parent.resolve() / entry.path.name
-        if path.is_relative_to(folder.path) and (name := path.relative_to(folder.path).as_posix()) in folder:
-            if (earlier := chosen.get(name)) and earlier.origin == entry.origin:
-                entry.boxes += earlier.boxes
-            elif earlier and not any(note.startswith("Some pictures") for note in notes):
-                notes.append(f"Some pictures are labelled in two files. The newer is shown, such as {entry.origin}")
-            chosen[name] = entry
     manifests = cache(Manifest)
 
     @cache
     def is_detected(file: Path) -> bool:
         records = manifests(file.parent).records(file.name)
-        return bool(records) and content_digest(file) in {record.content for record in records}
+        return content_digest(file) in {record.content for record in records} if records else _has_scores(file)
+
+    def rank(entry: Entry) -> tuple[bool, float]:
+        return not is_detected(entry.origin), entry.origin.stat().st_mtime
+
+    for entry in sorted(_entries(folder, notes), key=rank):
+        path = entry.path.parent.resolve() / entry.path.name
+        if path.is_relative_to(folder.path) and (name := path.relative_to(folder.path).as_posix()) in folder:
+            if (earlier := chosen.get(name)) and earlier.origin == entry.origin:
+                entry.boxes += earlier.boxes
+            elif earlier and not any(note.startswith("Some pictures") for note in notes):
+                notes.append(f"Some pictures are labelled in two files. The labels shown include {entry.origin}")
+            chosen[name] = entry
 
     sheets, spellings = {}, dict[str, str]()
     for name, entry in chosen.items():
@@ -48,6 +53,16 @@ def existing_labels(folder: Folder, notes: list[str]) -> dict[str, Sheet]:
         )
         sheets[name] = Sheet(tidied(boxes), image.exhaustive and not is_detected(entry.origin))
     return sheets
+
+
+def _has_scores(file: Path) -> bool:
+    """Whether COCO or a table is a detector's results. Those that were redirected or copied have no record."""
+    if file.suffix.lower() not in (".json", ".csv") or not file.is_file():
+        return False
+    text = file.read_bytes()
+    if file.suffix.lower() == ".csv":
+        return b"score" in text.partition(b"\n")[0].strip().split(b",")
+    return b'"annotations"' in text and bool(re.search(rb'"score":\s*[01]\.\d', text))
 
 
 def _entries(folder: Folder, notes: list[str]) -> Iterator[Entry]:

@@ -64,6 +64,7 @@ def save_labels(store: Store, format: str, overwrite: bool) -> dict[str, Any]:
 
 def _confirmed(store: Store) -> tuple[list[Entry], list[str]]:
     notes: list[str] = []
+    store.catch_up()
     if not (entries := store.entries(sorted(store.confirmed()), notes)):
         raise LabelError(notes[0] if notes else "no picture is confirmed yet; draw its boxes, and press Enter")
     if drafts := len(store.sheets) - len(store.confirmed()):

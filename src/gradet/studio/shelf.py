@@ -57,9 +57,12 @@ class Shelf:
 
     def names(self) -> list[str]:
         """The pictures that have a file."""
+        return [name for name in self.stored() if name in self._folder]
+
+    def stored(self) -> list[str]:
+        """The same, with those that have left the folder."""
         files = walk(str(self.path), lambda name: name.endswith(".json")) if self.path.is_dir() else ()
-        names = (Path(file).relative_to(self.path).as_posix().removesuffix(".json") for file in files)
-        return [name for name in names if name in self._folder]
+        return [Path(file).relative_to(self.path).as_posix().removesuffix(".json") for file in files]
 
     def read(self, name: str) -> Entry | None:
         """What the picture's file holds, if it has one."""

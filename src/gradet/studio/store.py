@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from gradet.errors import GradetError, LabelError
 from gradet.labels.dataset import class_key, is_region_class
@@ -60,6 +61,12 @@ class Store:
             with writing(self.folder):
                 self._index({name: self._read(name)})
         return self.sheets.get(name, Sheet())
+
+    def catch_up(self) -> None:
+        """Take in what another studio or tool has stored."""
+        for name in sorted({*self._labels.names(), *self._drafts.names()}):
+            with suppress(GradetError):  # `load` and `entries` name such files
+                self.sheet(name)
 
     def is_drawn(self, name: str) -> bool:
         """Whether the user has had a hand in a picture's boxes."""
