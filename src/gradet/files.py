@@ -1,6 +1,8 @@
 """Writing files so that a reader sees the whole of one or none of it."""
 
+import io
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -70,8 +72,17 @@ def identity(path: StrPath) -> tuple[int, int] | str | None:
 
 def check_distinct(source: object, target: StrPath) -> None:
     """Refuse to write over the file that is being read, under whatever name."""
+    source = getattr(source, "name", None) if isinstance(source, io.IOBase) else source
     if isinstance(source, str | os.PathLike) and (same := identity(source)) and same == identity(target):
         raise GradetError(f"writing {target} would overwrite an input; choose another output")
+
+
+def check_local(target: StrPath) -> None:
+    """Refuse an address as an output. It would become folders, with any password in their names."""
+    if address := re.match(r"([a-z][a-z\d]+):[/\\]", os.fspath(target), re.IGNORECASE):  # `Path` leaves one slash
+        raise GradetError(
+            f"gradet cannot write to an address ({address[1]}://); give a path, or - to pipe a video into ffmpeg"
+        )
 
 
 def check_kind(path: StrPath, kind: str, is_one: Callable[[Path], bool]) -> None:
@@ -83,6 +94,7 @@ def check_kind(path: StrPath, kind: str, is_one: Callable[[Path], bool]) -> None
 
 def check_writable(path: Path) -> None:
     """Raise now what writing a file would raise after long work."""
+    check_local(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; give the name of a file to write")
     folder = next(parent for parent in path.absolute().parents if parent.exists())

@@ -346,3 +346,23 @@ def test_what_a_live_source_cannot_do_is_refused(command, message, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     assert run(command.split()) == 1
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["blur 0 -o", "blur clip -o", "detect clip -o", "detect clip --draw"])
+def test_an_address_is_no_output(command, clip, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(connections, "camera", None)
+    words = [str(clip) if word == "clip" else word for word in command.split()]
+    assert run([*words, "rtmp://me:s3cret@127.0.0.1/live"]) == 1
+    err = capsys.readouterr().err
+    assert "cannot write to an address" in err and "s3cret" not in err and not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="stdin has no path there")
+def test_a_copy_never_replaces_the_file_that_is_piped_in(faces, clip, tmp_path):
+    path = shutil.copyfile(clip, tmp_path / "clip.mkv")
+    with path.open("rb") as file:
+        with pytest.raises(gradet.GradetError, match="would overwrite an input"):
+            gradet.blur_file(faces, file, path, overwrite=True)
+        done = subprocess.run([*GRADET, "blur", "-", "-o", path, "--overwrite"], stdin=file, capture_output=True)
+    assert b"would overwrite an input" in done.stderr and path.read_bytes() == clip.read_bytes()

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, TypeVar
 import numpy as np
 
 from gradet.errors import GradetError, ImageError, needs_extra
-from gradet.files import StrPath, is_stream
+from gradet.files import StrPath, check_distinct, check_local, is_stream
 from gradet.images import ImageSource, read_image
 from gradet.images.finding import WRITTEN_VIDEO_SUFFIXES, is_media_name, is_video_name
 from gradet.tasks.batch.journal import Run
@@ -175,6 +175,7 @@ def held(path: Path, overwrite: bool) -> Iterator[None]:
     """Hold a file that is written in place. Live input never repeats, so nothing is replaced unasked."""
     with ExitStack() as stack:
         if not is_piped(path):
+            check_distinct("/dev/stdin", path)  # as after `< clip.mkv`
             stack.enter_context(output_file(path, "live", overwrite)).check(path, [os.urandom(8).hex()])
         yield
 
@@ -207,6 +208,7 @@ def check_video_extra(name: str) -> None:
 
 def check_video_name(target: StrPath) -> None:
     """Refuse a place that a video cannot be written to."""
+    check_local(target)
     if os.fspath(target) == "-" and sys.stdout.isatty():
         raise GradetError("- stands for a video on stdout, but that is a terminal; pipe it into a player or ffmpeg")
     if not is_piped(target) and Path(target).suffix.lower() not in WRITTEN_VIDEO_SUFFIXES:

@@ -52,6 +52,9 @@ def host():
         ("https://host/@me/a.png", "https://host/@me/a.png"),
         ("sftp://me:s3cret@host/a?.png", "sftp://host/a?.png"),
         ("abfs://container@account/a.png?sv=1&sig=2", "abfs://container@account/a.png"),
+        ("rtsp://me:123#abc@host/a", "rtsp://host/a"),
+        ("rtsp://me@mail.example:s3/cr#et@host:554/a", "rtsp://host:554/a"),
+        ("http://me@host:80/a@2x.png", "http://host:80/a@2x.png"),
         ("zip://a.png::https://host/set.zip?token=1", "zip://a.png::https://host/set.zip"),
     ],
 )

@@ -19,7 +19,7 @@ _WEB = re.compile(r"https?://", re.IGNORECASE)
 _STREAM = re.compile(r"(rtsps?|rtmps?|rtp|tcp|udp)://|https?://[^?#]*\.m3u8([?#]|$)", re.IGNORECASE)
 # A colon that no port follows starts a password, which may hold any character. Some cameras take one in the path.
 _WEB_SECRETS = re.compile(
-    r"(?<=://)([^/?#@:\[]*:(?!\d+([/?#]|$)).*|[^/?#]*)@|;\w+=[^/?#]*|(?<=[/&_])(pass(word|wd)?|pwd)=[^/]*|[?#].*",
+    r"(?<=://)([^/?#:\[]*:(?!\d+([/?]|$)).*|[^/?#]*)@|;\w+=[^/?#]*|(?<=[/&_])(pass(word|wd)?|pwd)=[^/]*|[?#].*",
     re.DOTALL | re.IGNORECASE,
 )
 _PATIENCE = 60  # seconds for which a download may stall
