@@ -25,6 +25,7 @@ from gradet.model import Model, read_model, write_model
 TRAINING = "faces-train/crops/train.json", "faces-train/scenes/train.json", "masks/train.json"
 VALIDATION = "faces-train/scenes/val.json"
 PORTRAIT, MASKED, PROFILE = 0.5, 3.0, 1.4  # how often each is drawn, against another face
+LAST_NET = 9_400_000  # patches; the learner's own budget is nearly twice that
 
 
 def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:
@@ -41,6 +42,8 @@ def main(data: Path, steps: Path, output: Path) -> None:
     examples = gather(dataset, [], rng, progress)
     plan = make_plan(examples, rng, progress, Choices(mirror=True, rotation=0))
     plan = replace(plan, views=plan.views._replace(weights=weights(dataset, examples, data / "masks")))
+    *early, last = plan.budget.nets
+    plan = replace(plan, budget=plan.budget._replace(nets=(*early, last._replace(patches=LAST_NET))))
 
     def seeded(step: int) -> Plan:
         return replace(plan, rng=np.random.default_rng([1, step]))

@@ -98,7 +98,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
             NetBudget(
                 patches=growing(45e3 * several**0.9, 17e6),
                 frozen=2 * scarce,
-                rounds=4 + int(3 * abundance),
+                rounds=4 + int(abundance),
                 wider=0.25 * abundance,
             ),
         ),
