@@ -25,7 +25,8 @@ from gradet.model import Model, read_model, write_model
 TRAINING = "faces-train/crops/train.json", "faces-train/scenes/train.json", "masks/train.json"
 VALIDATION = "faces-train/scenes/val.json"
 PORTRAIT, MASKED, PROFILE = 0.5, 3.0, 1.4  # how often each is drawn, against another face
-LAST_NET = 9_400_000  # patches; the learner's own budget is nearly twice that
+LAST_NET = 9_400_000  # patches
+POLISH = 3_400_000  # patches more, at a low rate
 
 
 def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:
@@ -35,6 +36,23 @@ def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:
     eyes_apart = np.linalg.norm(examples.keypoints[:, 0] - examples.keypoints[:, 1], axis=1)
     profiles = np.where(np.isfinite(eyes_apart), eyes_apart < 0.2 * height, width < 0.68 * height)
     return np.select([masked[examples.sources], profiles, portraits[examples.sources]], [MASKED, PROFILE, PORTRAIT], 1)
+
+
+def eased(model: Model) -> Model:
+    """Windows leave the sieve a block at a time, so its early stages lose more faces than they save work."""
+    (cell,) = model.cells
+    *early, last = cell.stages
+    stages = *(replace(stage, threshold=stage.threshold - 1) for stage in early), last
+    return replace(model, cells=(replace(cell, stages=stages),))
+
+
+def polished(plan: Plan, model: Model) -> Model:
+    """Train the last net further. Small false alarms crowded out the large ones, so now it gets those."""
+    *early, last = plan.budget.nets
+    nets = *early, last._replace(patches=POLISH, rounds=3)
+    budget = plan.budget._replace(nets=nets, rate=0.006, mined_size=27, mined_pixels=3e9, masked=0.03, cut=0.09)
+    before = replace(model, verifiers=model.verifiers[:-1])
+    return with_next_net(replace(plan, budget=budget, min_size=27), before, earlier=model)
 
 
 def main(data: Path, steps: Path, output: Path) -> None:
@@ -57,7 +75,7 @@ def main(data: Path, steps: Path, output: Path) -> None:
     model = kept(0, learn_sieve)
     for step in (1, 2, 3):
         model = kept(step, with_next_net, model)
-    model = for_use(seeded(4), model)
+    model = for_use(seeded(5), kept(4, polished, eased(model)))
     trial = try_out(model, read_labels(data / VALIDATION).images)
     model = calibrated(model, trial)
     model = replace(model, report=report(model, dataset, plan, trial, "validation pictures"))
