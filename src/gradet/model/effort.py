@@ -27,10 +27,10 @@ def for_speed(model: Model) -> Model:
     """The model that effort="fast" runs: larger objects only, fewer levels and doubtful windows, no second look."""
     levels = min(model.levels_per_octave, 2) if model.verifiers else model.levels_per_octave  # nets correct the size
     return replace(
-        stricter(model, 0.7, 1.1), min_size=1.25 * model.min_size, levels_per_octave=levels, second_look=False
+        stricter(model, 0.7, 0.4), min_size=1.25 * model.min_size, levels_per_octave=levels, second_look=False
     )
 
 
 def for_recall(model: Model) -> Model:
     """The model that effort="thorough" runs: smaller objects too, and more of the doubtful windows."""
-    return replace(stricter(model, -0.4, -0.5), min_size=max(0.75 * model.min_size, 4))
+    return replace(stricter(model, -0.5, -0.5), min_size=max(0.8 * model.min_size, 4))
