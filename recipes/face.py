@@ -38,12 +38,11 @@ def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:
     return np.select([masked[examples.sources], profiles, portraits[examples.sources]], [MASKED, PROFILE, PORTRAIT], 1)
 
 
-def eased(model: Model) -> Model:
-    """Windows leave the sieve a block at a time, so its early stages lose more faces than they save work."""
+def eased(model: Model, counts: tuple[int, ...]) -> Model:
+    """Lower the sieve's thresholds. One sieve for whole, masked and cut faces needs more room than the usual shares."""
     (cell,) = model.cells
-    *early, last = cell.stages
-    stages = *(replace(stage, threshold=stage.threshold - 1) for stage in early), last
-    return replace(model, cells=(replace(cell, stages=stages),))
+    stages = (replace(s, threshold=s.threshold - count) for s, count in zip(cell.stages, counts, strict=True))
+    return replace(model, cells=(replace(cell, stages=tuple(stages)),))
 
 
 def polished(plan: Plan, model: Model) -> Model:
@@ -75,7 +74,8 @@ def main(data: Path, steps: Path, output: Path) -> None:
     model = kept(0, learn_sieve)
     for step in (1, 2, 3):
         model = kept(step, with_next_net, model)
-    model = for_use(seeded(5), kept(4, polished, eased(model)))
+    model = for_use(seeded(5), kept(4, polished, eased(model, (1, 1, 1, 0))))
+    model = eased(model, (0, 0, 0, 1))
     trial = try_out(model, read_labels(data / VALIDATION).images)
     model = calibrated(model, trial)
     model = replace(model, report=report(model, dataset, plan, trial, "validation pictures"))
