@@ -64,10 +64,17 @@ def test_every_size(faces, astronaut, size):
     assert finds(faces.detect(Image.fromarray(astronaut).resize([round(512 * zoom)] * 2)), FACE * zoom)
 
 
-def test_a_thorough_search_finds_smaller_faces(faces, astronaut):
-    small = Image.fromarray(astronaut).resize((74, 74))  # the face has 15 px
-    assert not len(faces.detect(small, effort="fast"))
-    assert finds(faces.detect(small, effort="thorough"), FACE * 74 / 512)
+def test_more_effort_finds_more_faint_faces(faces, astronaut):
+    small, rng = astronaut[:256:3, 96:352:3].mean(axis=2), np.random.default_rng(0)
+    pictures = (small + rng.normal(0, 55, (100, *small.shape))).clip(0, 255).astype(np.uint8)
+    fast, best, thorough = (
+        sum(
+            finds(faces.detect(picture, effort=effort, threshold=0.1), (FACE - [96, 0, 96, 0]) / 3)
+            for picture in pictures
+        )
+        for effort in ("fast", "best", "thorough")
+    )
+    assert fast < best < thorough
 
 
 @pytest.mark.parametrize(

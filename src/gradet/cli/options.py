@@ -69,7 +69,7 @@ class Search:
     threshold
         The lowest score to report, from 0 to 1. Default: the model's own.
     effort
-        `fast` may skip small objects; `thorough` finds smaller and fainter ones, more slowly. Default: best.
+        `fast` may skip small objects; `thorough` finds more of the faint ones, more slowly. Default: best.
     rotation
         Degrees of tilt to search either way, up to 180.
     """

@@ -32,5 +32,13 @@ def for_speed(model: Model) -> Model:
 
 
 def for_recall(model: Model) -> Model:
-    """The model that effort="thorough" runs: smaller objects too, and more of the doubtful windows."""
-    return replace(stricter(model, -0.5, -0.5), min_size=max(0.8 * model.min_size, 4))
+    """The model that effort="thorough" runs: more of the doubtful windows, and one more look at those that last.
+
+    It starts at the usual size, since smaller windows bring more false alarms than objects.
+    """
+    model = stricter(model, -0.5, -0.5)
+    if not model.second_look or not model.verifiers:
+        return model
+    *early, last = model.verifiers
+    first = replace(last, memory=max(last.memory, 0.45), threshold=last.threshold + 1.5)
+    return replace(model, verifiers=(*early, first, replace(last, memory=0.6)))
