@@ -129,3 +129,10 @@ def test_the_command_prints_its_verdict_and_refuses_bad_boxes(astronaut, tmp_pat
     for line, message in refused.items():
         assert run(["explain", *line.split()]) == 1
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("effort", "verifiers"), [("fast", 3), ("best", 3), ("thorough", 4)])
+def test_each_effort_is_explained_with_its_own_verifiers(astronaut, effort, verifiers):
+    verdict = gradet.explain(gradet.load("face"), astronaut, FACE, effort=effort).verdict
+    assert verdict.found
+    assert sum(step.name.startswith("verifier") for step in verdict.steps) == verifiers

@@ -80,7 +80,7 @@ def _glyph(model: Model, number: int, x: int, y: int, negated: int) -> Glyph:
 
 def survivors(trace: Trace) -> list[Row]:
     """How many windows are left after each step. Cells at one depth of the tree are added up."""
-    stages, verifiers = trace.work.stages, trace.detector.model.verifiers
+    stages, verifiers = trace.work.stages, trace.engine.model.verifiers
     rows = [Row("windows", sum(stage.entered for stage in stages if stage.depth == stage.stage == 0))]
     deep = any(stage.depth for stage in stages)
     for depth, number in sorted({(stage.depth, stage.stage) for stage in stages}):
