@@ -33,15 +33,13 @@ class Caution:
         rarity: by how many times the odds of a turned object are cut, in a picture that is itself upright.
         min_size: the smallest object, in pixels.
         sieve_slack: octaves of each stage's leniency.
-        verifier_slack: log-odds.
     """
 
-    harm: float = 18.0
+    harm: float = 32.0
     budget: float = 0.03
     rarity: float = 24.0
     min_size: float = 14.0
     sieve_slack: float = 0.5
-    verifier_slack: float = 1.0
 
 
 class HighRecallSearch:
@@ -125,7 +123,7 @@ class HighRecallSearch:
 
 @lru_cache(8)  # compiling a model takes as long as searching a small picture
 def _lenient(detector: Detector, caution: Caution) -> Detector:
-    return Detector(stricter(detector.model, -caution.sieve_slack, -caution.verifier_slack))
+    return Detector(stricter(detector.model, -caution.sieve_slack, 0.0))
 
 
 def _seems_upright(plain: Detections, turned: Detections, tilt: float) -> bool:
