@@ -88,7 +88,10 @@ def main() -> None:
         scratch = Path(name)
 
         def gradet(source: Path, cores: int) -> Cost:
-            return measure(["-m", "gradet", "detect", source, "-m", options.model, "-o", scratch / "out.jsonl"], cores)
+            return measure(
+                ["-m", "gradet", "detect", source, "-m", options.model, "-o", scratch / "out.jsonl", "--overwrite"],
+                cores,
+            )
 
         def report(title: str, program: str, files: int, cost: Cost, ratio: str = "") -> Cost:
             figures = f"{files / cost.seconds:.1f} | {cost.cpu_seconds / files * 1e3:.2f} | {cost.megabytes:.0f}"

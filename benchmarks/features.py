@@ -37,6 +37,7 @@ def main(data: Path, scratch: Path) -> None:
 
     def afresh(command: list) -> None:
         shutil.rmtree(out, ignore_errors=True)
+        out.mkdir()
         run(*GRADET, *command)
 
     def line(name: str, call, command: list, baseline, about: str) -> None:
@@ -60,9 +61,12 @@ def main(data: Path, scratch: Path) -> None:
             plain,
             "Pillow, YuNet",
         )
-        blur = partial(gradet.blur_file, faces, path, scratch / "blurred.jpg"), ["blur", path, "-o", out / "b"]
+        blur = (
+            partial(gradet.blur_file, faces, path, scratch / "blurred.jpg", overwrite=True),
+            ["blur", path, "-o", out / "b"],
+        )
         line(f"Blur, {size} file", *blur, partial(resaved, path), "the same, upright only, and saving")
-        explain = partial(gradet.explain, faces, path), ["explain", path, "-o", scratch / "page.html"]
+        explain = partial(gradet.explain, faces, path), ["explain", path, "-o", out / "page.html"]
         line(f"Explain, {size} file", *explain, None, "none")
 
     labels = data / "fddb-dev" / "annotations.json"
@@ -72,7 +76,7 @@ def main(data: Path, scratch: Path) -> None:
     line(
         "Train, ten examples",
         partial(gradet.train, labels),
-        ["train", labels, "-o", scratch / "m.gradet"],
+        ["train", labels, "-o", out / "m.gradet"],
         None,
         "see above",
     )
