@@ -1,4 +1,4 @@
-"""`detect_video` on 1080p video, beside PyAV with YuNet and beside a search of whole frames. Linux only.
+"""`detect_video` on 1080p video, beside PyAV with YuNet and with `changes_only`. Linux only.
 
     python benchmarks/video.py PHOTOS BACKGROUNDS PEER_MODELS [--videos CLIP ...]
 
@@ -109,16 +109,16 @@ def main() -> None:
             for moving, name in ((False, "fixed"), (True, "moving"))
             for walls, kind in ((find_images(options.backgrounds), "few faces"), (photos, "many faces"))
         ]
-        header("Video", "Decoding ms", "YuNet ms", "Whole ms", "Default ms", "Times YuNet", "Kept", "Latest, frames")
+        header("Video", "Decoding ms", "YuNet ms", "Default ms", "Changes only, ms", "Kept", "Latest, frames")
         for video in videos + options.videos:
             (whole, whole_ms), (swept, ms) = (
-                timed(gradet.detect_video(detector, video, threads=1, delay=0, whole_frames=each))
-                for each in (True, False)
+                timed(gradet.detect_video(detector, video, threads=1, delay=0, changes_only=each))
+                for each in (False, True)
             )
             decoding, peer = (timed(plain(video, detect))[1] for detect in (len, yunet))
             kept, late = agreement(whole, swept)
             share = f"{np.mean(kept):.2%} of {len(kept):,}" if kept else "none to keep"
-            row([video.stem, decoding, peer, whole_ms, ms, peer / ms, share, max(late, default=0)])
+            row([video.stem, decoding, peer, whole_ms, ms, share, max(late, default=0)])
         small = np.asarray(Image.open(photos[0]).convert("RGB").resize((480, 360)))
         for count in (300, 3000) if options.memory else ():
             video = encode((np.roll(small, n, 1) for n in range(count)), (480, 360), Path(scratch, f"{count}.mp4"))

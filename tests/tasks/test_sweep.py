@@ -53,8 +53,8 @@ def test_a_fixed_camera_gives_the_same_faces_at_once_for_a_part_of_the_work(rota
         return [each.detections for each in gradet.detect_video(faces, pictures(), rotation=rotation, **options)]
 
     monkeypatch.setattr(search, "scan", counted)
-    whole, swept = found(whole_frames=True, threads=1), found(threads=1)
+    whole, swept = found(threads=1), found(changes_only=True, threads=1)
     assert lanes[1] < 0.6 * lanes[0]
     assert list(map(len, swept)) == list(map(len, whole)) and len(swept[6]) > len(swept[5]) >= 2
     assert np.vstack([each.xyxy for each in swept]) == pytest.approx(np.vstack([each.xyxy for each in whole]), abs=3)
-    assert found(threads=2) == swept
+    assert found(changes_only=True, threads=2) == swept

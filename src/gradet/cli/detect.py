@@ -21,7 +21,7 @@ def detect(
     ] = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     draw: Path | None = None,
-    whole_frames: Annotated[bool, Parameter(show_default=False)] = False,
+    changes_only: Annotated[bool, Parameter(show_default=False)] = False,
     timeout: float = 30,
     overwrite: Overwrite = False,
     search: Search = Search(),
@@ -48,8 +48,8 @@ def detect(
         A file, or a folder for yolo and labelme. Default: stdout.
     draw
         A folder for copies with the detections drawn on them, or `-` for one video on stdout.
-    whole_frames
-        Search all of every frame of a video, which is slower.
+    changes_only
+        Search a video only where it changes. With a fixed camera that is faster, and misses about 1%.
     timeout
         Seconds for which a camera or stream may send no picture.
     """
@@ -61,7 +61,7 @@ def detect(
             check_distinct(source, output)
         if draw and overwrite and target.template and Path(source).resolve().is_relative_to(draw.resolve()):
             raise GradetError(f"a drawing could overwrite the template {source}; choose another folder for --draw")
-    options: dict[str, Any] = search.given() | batch.given() | {"whole_frames": whole_frames, "timeout": timeout}
+    options: dict[str, Any] = search.given() | batch.given() | {"changes_only": changes_only, "timeout": timeout}
     summary = write_detections(detector, inputs, output, format=format, draw=draw, overwrite=overwrite, **options)
     if summary.kept:
         kept = f"{count(len(summary.kept), 'earlier label file')}, such as {summary.kept[0]}"

@@ -102,7 +102,7 @@ def write_detections(
     effort: "Effort" = "best",
     rotation: float = 0,
     threads: int | None = None,
-    whole_frames: bool = False,
+    changes_only: bool = False,
     timeout: float = TIMEOUT,
     overwrite: bool = False,
     executor: Executor | str | None = None,
@@ -119,7 +119,7 @@ def write_detections(
             appears only when whole.
         format: by default "jsonl", or "csv" for an output that ends in `.csv`.
         draw: a folder for annotated copies, or "-" for one video's on stdout. For a live source, also a video's name.
-        whole_frames: whether to search all of every frame of a video.
+        changes_only: whether to search a video only where it changes, as for `detect_video`.
         timeout: for how many seconds a camera or stream may send no picture.
         overwrite: whether to replace files that are not this job's own, unchanged output from the same input.
         executor: where the work goes: an `Executor`, a Dask scheduler's address, or "processes", which large batches
@@ -134,7 +134,7 @@ def write_detections(
     format = format or ("csv" if path and path.suffix.lower() == ".csv" else "jsonl")
     if (live := sole_live(sources, timeout, run)) or str(draw) == "-":
         options = search_options(min_size, max_size, threshold, effort, rotation, threads or workers)
-        options |= {"whole_frames": whole_frames, "overwrite": overwrite}
+        options |= {"changes_only": changes_only, "overwrite": overwrite}
         return _write_stream(detector, live or sole_video(sources), path, format, draw, options, run)
     inputs = Inputs(sources, is_image_name if format in LABEL_FORMATS else is_media_name, [draw, output])
     threads = threads or (workers if len(inputs) == 1 else None)
@@ -143,7 +143,7 @@ def write_detections(
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
     journal, summary = _journal_for(path, format, inputs), Summary()
     settings = ["detect", fingerprint(detector), options | {"threads": None}] if journal or draw else []
-    settings += ["whole frames"] if settings and whole_frames else []
+    settings += ["changes only"] if settings and changes_only else []
     with ExitStack() as stack:
         drawings, labels = _hold(stack, [draw, path if format in FOLDER_FORMATS else None], settings, overwrite)
         for item in inputs:
@@ -157,7 +157,7 @@ def write_detections(
             write = _file_writer(file, path, format, inputs, detector)
         video = None if format in LABEL_FORMATS else run.video_options(inputs)
         staging = drawings.staging if drawings else None
-        job = _Detect(detector, options, staging, video, bool(journal or run.remote), bool(settings), whole_frames)
+        job = _Detect(detector, options, staging, video, bool(journal or run.remote), bool(settings), changes_only)
         commit = partial(_commit_drawing, drawings) if drawings else None
         resumable = [settings, format in LABEL_FORMATS, draw and Path(draw).absolute()]
         with journalled(job.record, inputs, run, journal, resumable, commit) as outcomes:
@@ -324,7 +324,7 @@ class _Detect:
     video: dict[str, Any] | None = None  # None where the format is labels, which are for single pictures
     packed: bool = False
     recorded: bool = False
-    whole_frames: bool = False
+    changes_only: bool = False
 
     def results(self, item: Input) -> list[FileResult]:
         return [
@@ -369,7 +369,7 @@ class _Detect:
         from gradet.tasks.video import FrameSearch, track_video
 
         assert self.video
-        search = FrameSearch(self.detector, self.options, self.whole_frames)
+        search = FrameSearch(self.detector, self.options, self.changes_only)
         for result in track_video(search, source, item.file, drawing, **self.video):
             yield _frame_record(result, self.detector, self.options)
 

@@ -55,7 +55,7 @@ def detect_video(
     overwrite: bool = False,
     max_gap: float = MAX_GAP,
     delay: float | None = None,
-    whole_frames: bool = False,
+    changes_only: bool = False,
     rate: float = RATE,
     timeout: float = TIMEOUT,
     min_size: float | None = None,
@@ -79,7 +79,8 @@ def detect_video(
         overwrite: whether to replace a file that is not this job's own, unchanged drawing of the same video.
         max_gap: for how many seconds an object may be missed and still keep its track, with its boxes filled in.
         delay: for how many seconds a result may wait for the end of a gap. By default `max_gap`, or 0 if live.
-        whole_frames: whether to search all of every frame, as `effort="thorough"` does.
+        changes_only: whether to search large frames only where they changed, and near known objects. With a fixed
+            camera that is faster, and can lose about 1% of the detections.
         rate: the frames a second of an iterable of pictures.
         timeout: for how many seconds a camera or stream may send no picture.
         threads: how many threads to use. By default, one a core.
@@ -92,7 +93,7 @@ def detect_video(
     if draw:
         check_video_target(source, draw)
     warm_up(detector, options)
-    searcher = FrameSearch(detector, options, whole_frames)
+    searcher = FrameSearch(detector, options, changes_only)
     with ExitStack() as stack:
         if live := as_live(source, rate, timeout):
             write = stack.enter_context(recorded(draw, live.name, overwrite, threads)) if draw else None
@@ -101,7 +102,7 @@ def detect_video(
         file, name = video_file(source, name)
         if draw:
             settings = ["detect_video", fingerprint(detector), options, max_gap]
-            settings += [delay, whole_frames] if delay is not None or whole_frames else []
+            settings += [delay, changes_only] if delay is not None or changes_only else []
             draw = stack.enter_context(staged_video(draw, settings, overwrite, [file]))
         yield from track_video(searcher, file, name, draw, threads, progress, max_gap, delay)
 
@@ -112,12 +113,12 @@ class FrameSearch:
 
     detector: Detector
     options: dict[str, Any]
-    whole_frames: bool
+    changes_only: bool
 
     def start(self, size: Size, threads: int, ahead: bool) -> tuple[Find[Detections], int]:
         """The search of one video, and how many frames it may take at once. With `ahead`, several are to hand."""
         options: Any = self.options
-        if not self.whole_frames and options.get("effort") != "thorough" and can_sweep(self.detector, size):
+        if self.changes_only and options.get("effort") != "thorough" and can_sweep(self.detector, size):
             return partial(Sweep(self.detector).detect, **options | {"threads": threads}), 1
         return partial(self.detector.detect, **options | {"threads": 1 if ahead else threads}), threads
 
