@@ -14,7 +14,7 @@ def size_prior(examples: Examples, weight: float = 1.0) -> tuple[float, ...]:
     """Log-odds by octave: sizes far from every example's are rarer, and small windows far outnumber small objects."""
     octaves = np.arange(7)
     # A crop's size says nothing about the object's in a scene.
-    sizes = examples.sizes[np.isin(examples.sources, [background.source for background in examples.backgrounds])]
+    sizes = examples.sizes[examples.in_scenes]
     if not len(sizes):
         return tuple((weight * (octaves.clip(0, 2) - 1.0)).tolist())
     seen = np.log2(sizes / STRICT_SIZE).clip(0, octaves[-1])

@@ -38,22 +38,34 @@ def find_symmetry(examples: Examples, mirror: bool | None = None, rotation: floa
     """What is given holds for every class."""
     if mirror is None and examples.lone_crops:  # nothing could show that the mirror image is something else
         mirror = False
-    features, members, mirrors, rotations = Features(examples), _members(examples), [], []
-    upright = [features.of_examples(own) for own in members]
-    for label, own in enumerate(members):
-        plain, mirrored = (
-            np.stack([features.of_examples(own, turns, side) for turns in range(4)]) for side in (False, True)
-        )
-        pairs = _independent(examples.sources[own])
-        others = np.vstack([plain[0, :0], *upright[:label], *upright[label + 1 :]])
-        mirrors.append(not (_face_one_way(plain[0] - mirrored[0], pairs) or _has_twin(plain[0], mirrored[0], others)))
-        upright_only = examples.keypoint_names or _long_one_way(examples.boxes[own])
-        rotations.append(180.0 * (not upright_only and _lie_any_way(plain + mirrored, pairs)))
+    features, members = Features(examples), _members(examples)
     return Symmetry(
-        np.array(mirrors) if mirror is None else np.full(len(members), mirror),
-        np.array(rotations) if rotation is None else np.full(len(members), float(rotation)),
+        _mirrors(features, members) if mirror is None else np.full(len(members), mirror),
+        _rotations(features, members) if rotation is None else np.full(len(members), float(rotation)),
         _opposites(examples),
     )
+
+
+def _mirrors(features: Features, members: list[np.ndarray]) -> np.ndarray:
+    plain, mirrors = [features.of_examples(own) for own in members], []
+    for label, own in enumerate(members):
+        ours, mirrored = plain[label], features.of_examples(own, mirrored=True)
+        pairs = _independent(features.examples.sources[own])
+        others = np.vstack([ours[:0], *plain[:label], *plain[label + 1 :]])
+        mirrors.append(not (_face_one_way(ours - mirrored, pairs) or _has_twin(ours, mirrored, others)))
+    return np.array(mirrors)
+
+
+def _rotations(features: Features, members: list[np.ndarray]) -> np.ndarray:
+    examples = features.examples
+
+    def any_angle(own: np.ndarray) -> bool:
+        if examples.keypoint_names or _long_one_way(examples.boxes[own]):
+            return False
+        turned = [features.of_examples(own, turns) + features.of_examples(own, turns, True) for turns in range(4)]
+        return _lie_any_way(np.stack(turned), _independent(examples.sources[own]))
+
+    return 180.0 * np.array([any_angle(own) for own in members])
 
 
 def twins_in_background(examples: Examples, model: Model, rng: np.random.Generator) -> np.ndarray:

@@ -72,10 +72,14 @@ class Examples:
         return np.asarray((self.boxes[:, 2:] > chips - 2).all(1))
 
     @property
+    def in_scenes(self) -> np.ndarray:
+        """Which examples come from pictures that also serve as background."""
+        return np.isin(self.sources, [background.source for background in self.backgrounds])
+
+    @property
     def lone_crops(self) -> bool:
         """Whether each class has just one example, and no picture shows what surrounds it."""
-        scenes = [background.source for background in self.backgrounds]
-        return np.bincount(self.labels).max() == 1 and not (np.isin(self.sources, scenes) & ~self.cropped).any()
+        return np.bincount(self.labels).max() == 1 and not (self.in_scenes & ~self.cropped).any()
 
     def without(self, sources: np.ndarray) -> "Examples":
         """The examples and backgrounds that do not come from these pictures."""
