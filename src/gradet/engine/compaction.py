@@ -5,6 +5,7 @@ A *word* is eight bytes of a plane: one lane's tests at 8 × 8 offsets. Transpos
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gradet.engine.jit import inline, routine
 from gradet.engine.lanes import Pointer, load, pointer, reinterpret, store, view
@@ -26,11 +27,12 @@ def position(number: int, across: int) -> tuple[int, int]:
 def list_lanes(masks: Pointer, blocks: int, numbers: Pointer) -> int:
     """Write the numbers of the lanes that are set, and return how many there are."""
     count = 0
-    for byte in range(BLOCK_COLUMNS * blocks):
-        if masks[byte]:
-            for row in range(BLOCK_ROWS):
-                numbers[count] = BLOCK_ROWS * byte + row
-                count += masks[byte] >> row & 1
+    for word in range(LANES // 64 * blocks):
+        lanes = view(masks, np.int64)[word]
+        while lanes:
+            numbers[count] = 64 * word + trailing_zeros(lanes)
+            count += 1
+            lanes &= lanes - 1
     return count
 
 

@@ -17,6 +17,16 @@ def _features(context: Any) -> list[str]:
     return context.codegen().magic_tuple()[2].split(",")
 
 
+@intrinsic
+def has_wide_vectors(typing: Any) -> Any:
+    """Whether a register holds 64 bytes. It is a constant, so the branch not taken costs nothing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_constant(types.boolean, "+avx512bw" in _features(context))
+
+    return types.boolean(), emit
+
+
 def _call_on_bytes(builder: Any, name: str, result: Any, *args: Any) -> Any:
     given = ir.VectorType(ir.IntType(8), result.count * result.element.width // 8)
     kind = ir.FunctionType(result, [given] * len(args))

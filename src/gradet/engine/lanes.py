@@ -120,17 +120,21 @@ def view(typing: Any, address: Any, dtype: Any) -> Any:
     return types.CPointer(dtype.dtype)(address, dtype), emit
 
 
+def _emit_load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    element = context.get_value_type(signature.return_type)
+    return builder.load(_address(context, builder, signature.args[0], args[0], args[1], element), align=1)
+
+
 @intrinsic(prefer_literal=True)
 def load(typing: Any, memory: Any, index: Any, count: Any) -> Any:
     """`count` elements of a contiguous array or pointer, from a flat index on, at any alignment."""
-    vector = Vector(memory.dtype, count.literal_value)
+    return Vector(memory.dtype, count.literal_value)(memory, types.intp, count), _emit_load
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(
-            _address(context, builder, memory, args[0], args[1], context.get_value_type(vector)), align=1
-        )
 
-    return vector(memory, types.intp, count), emit
+@intrinsic
+def load_like(typing: Any, memory: Any, index: Any, other: Any) -> Any:
+    """`load`, of as many elements as another vector has. So one function can serve several widths."""
+    return other(memory, types.intp, other), _emit_load
 
 
 @intrinsic
@@ -224,6 +228,8 @@ def shuffle(order: Callable[[int], Any]) -> Any:
 evens = shuffle(lambda count: range(0, 2 * count, 2))
 odds = shuffle(lambda count: range(1, 2 * count, 2))
 joined = shuffle(lambda count: range(2 * count))
+first_half = shuffle(lambda count: range(count // 2))
+second_half = shuffle(lambda count: range(count // 2, count))
 
 
 def _comparison(choose: Callable[..., Any]) -> Any:

@@ -10,6 +10,7 @@ from gradet.engine.lanes import (
     Pointer,
     convert,
     evens,
+    first_half,
     joined,
     load,
     magnitude,
@@ -19,6 +20,7 @@ from gradet.engine.lanes import (
     pointer,
     ramp,
     reinterpret,
+    second_half,
     shuffle,
     splat,
     store,
@@ -167,9 +169,14 @@ def _logarithm(value: Lanes) -> Lanes:
 
 
 @inline
+def _added(sums: Lanes, values: Lanes) -> Lanes:
+    return sums + first_half(values, values) + second_half(values, values)
+
+
+@inline
 def _slopes(logs: Pointer, n: int, width: int) -> tuple[Lanes, Lanes, Lanes]:
-    here = load(logs, n, 8)
-    across, down = load(logs, n + 1, 8) - here, load(logs, n + width, 8) - here
+    here = load(logs, n, 16)
+    across, down = load(logs, n + 1, 16) - here, load(logs, n + width, 16) - here
     return across, down, magnitude(across) + magnitude(down)
 
 
@@ -190,33 +197,33 @@ def describe(patch: Pointer, width: int, height: int, out: Pointer, spare: Point
         pointer(spare, count),
     )
     sums = splat(0, np.float32, 8)
-    for n in range(0, count, 8):
-        grey = luma(load(red, n, 8), load(green, n, 8), load(blue, n, 8))
+    for n in range(0, count, 16):
+        grey = luma(load(red, n, 16), load(green, n, 16), load(blue, n, 16))
         store(bright, n, grey)
-        sums += grey
+        sums = _added(sums, grey)
     mean = total(sums) / count
     floor = 0.1 * mean + 0.5  # keeps the noise of black pixels from being magnified
     squares = log_sums = log_squares = splat(0, np.float32, 8)
-    for n in range(0, count, 8):
-        grey = load(bright, n, 8)
+    for n in range(0, count, 16):
+        grey = load(bright, n, 16)
         log = _logarithm((grey + floor) * (1 / (mean + floor)))
         store(logs, n, log)
-        squares += (grey - mean) * (grey - mean)
-        log_sums += log
-        log_squares += log * log
+        squares = _added(squares, (grey - mean) * (grey - mean))
+        log_sums = _added(log_sums, log)
+        log_squares = _added(log_squares, log * log)
     for n in range(count, count + width, 4):  # the last row has no slope down; a row's end leads on to the next row
         store(logs, n, load(logs, n - width, 4))
     least, log_slopes = 0.4 / (mean + floor), splat(0, np.float32, 8)
-    for n in range(0, count, 8):
-        log_slopes += _logarithm(_slopes(logs, n, width)[2] + least)
+    for n in range(0, count, 16):
+        log_slopes = _added(log_slopes, _logarithm(_slopes(logs, n, width)[2] + least))
     log_mean, knee = total(log_sums) / count, _KNEE * 2 ** (total(log_slopes) / count)
     gain = ONE / math.sqrt(total(squares) / count + 0.05)
     log_gain = ONE / math.sqrt(max(total(log_squares) / count - log_mean**2, 0) + 0.1 / (mean + floor) ** 2)
-    for n in range(0, count, 8):
-        grey, g = load(bright, n, 8), load(green, n, 8)
-        store(out, n, paired(limited((grey - mean) * gain), limited((load(logs, n, 8) - log_mean) * log_gain)))
-        inverse = splat(2 * ONE, np.float32, 8) / (grey + 3 * floor)
-        store(out, count + n, paired((load(red, n, 8) - g) * inverse, (load(blue, n, 8) - g) * inverse))
+    for n in range(0, count, 16):
+        grey, g = load(bright, n, 16), load(green, n, 16)
+        store(out, n, paired(limited((grey - mean) * gain), limited((load(logs, n, 16) - log_mean) * log_gain)))
+        inverse = splat(2 * ONE, np.float32, 16) / (grey + 3 * floor)
+        store(out, count + n, paired((load(red, n, 16) - g) * inverse, (load(blue, n, 16) - g) * inverse))
         across, down, steepness = _slopes(logs, n, width)
-        inverse = splat(_STEEPEST * ONE, np.float32, 8) / (steepness + knee)
+        inverse = splat(_STEEPEST * ONE, np.float32, 16) / (steepness + knee)
         store(out, 2 * count + n, paired(across * inverse, down * inverse))

@@ -14,7 +14,7 @@ from gradet.engine.planes import BLOCK_COLUMNS, BLOCK_ROWS, make_planes
 from gradet.engine.program import Program
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.scratch import scratch
-from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, ROW, TRACE_COLUMNS, TRACED, Workspace, sift
+from gradet.engine.sieve import COLUMN, COUNT, MAX_BITS, NODE, PAIR, ROW, TRACE_COLUMNS, TRACED, Workspace, sift
 
 LENIENT_OCTAVES = 3
 _BORDER = table.MAX_DRIFT  # lanes to spare on each side of the map of best survivors
@@ -39,7 +39,7 @@ def scan(
         scratch("bits", layout.bits_size, np.uint8),
         scratch("rows", levels.scratch_size(layout.grey_pitch), np.int32),
         scratch("masks", lanes // 8 * (len(program.nodes) + 1), np.uint8),
-        scratch("digits", 32 * (MAX_BITS + 2), np.uint8),
+        scratch("digits", PAIR * (MAX_BITS + 2), np.uint8),
         scratch("offsets", LANES + 1, np.int32),
         scratch("block", 32 * WORD_TESTS * len(program.words), np.uint8),
         scratch("survivors", 4 * lanes * len(program.nodes), np.int32),

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gradet.engine.compaction import LANES, gather, list_lanes, position
+from gradet.engine.instructions import has_wide_vectors
 from gradet.engine.jit import inline, routine
-from gradet.engine.lanes import Lanes, Pointer, any_set, load, pointer, splat, store, view
+from gradet.engine.lanes import Lanes, Pointer, any_set, joined, load, load_like, pointer, splat, store, view
 from gradet.engine.program import (
     BIAS,
     BITS,
@@ -34,6 +35,7 @@ from gradet.engine.program import (
 )
 
 MAX_BITS = 16
+PAIR = 64  # bytes: a vector for each of two blocks that lie side by side
 NODE, COLUMN, ROW, COUNT = range(4)  # columns of a survivor
 # A trace has a row for each stage run on a block. The block starts at lane number START or, if it holds GATHERED lanes,
 # at that place in `numbers`. Leniency lowered the threshold by EASED. BEFORE and AFTER are the block's masks, and
@@ -47,7 +49,7 @@ class Workspace(NamedTuple):
     """What `sift` writes."""
 
     masks: Pointer  # a vector for each block: first the lanes to test, then room for those that pass each node
-    digits: Pointer  # MAX_BITS vectors, and two to spare
+    digits: Pointer  # MAX_BITS pairs of vectors, and two to spare
     numbers: Pointer  # of the gathered lanes, tier after tier
     offsets: Pointer  # room for one block's lanes
     block: Pointer  # the gathered tests
@@ -67,22 +69,26 @@ def _carry_save(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _count(block: Pointer, code: Pointer, groups: int, digits: Pointer, bits: int) -> None:
-    """Add a stage's arrangements to the counts in `digits`. The three lowest digits stay in registers."""
-    ones, twos, fours = load(digits, 0, 32), load(digits, 32, 32), load(digits, 64, 32)
-    for _ in range(groups):
+def _count(block: Pointer, code: Pointer, groups: int, digits: Pointer, bits: int, none: Lanes) -> None:
+    """Add a stage's arrangements to the counts in `digits`. The four lowest digits stay in registers.
+
+    `none` is zeros, for one block or for a pair.
+    """
+    ones, twos = load_like(digits, 0, none), load_like(digits, PAIR, none)
+    fours, eights, waiting = load_like(digits, 2 * PAIR, none), load_like(digits, 3 * PAIR, none), none
+    for left in range(groups - 1, -1, -1):
         length, real, absent = code[0], code[1], code[2]
         code = pointer(code, 3)
-        a = b = c = d = e = f = g = h = splat(255, np.uint8, 32)
+        a = b = c = d = e = f = g = h = ~none
         for _ in range(length):
-            a &= load(block, code[0], 32)
-            b &= load(block, code[1], 32)
-            c &= load(block, code[2], 32)
-            d &= load(block, code[3], 32)
-            e &= load(block, code[4], 32)
-            f &= load(block, code[5], 32)
-            g &= load(block, code[6], 32)
-            h &= load(block, code[7], 32)
+            a &= load_like(block, code[0], none)
+            b &= load_like(block, code[1], none)
+            c &= load_like(block, code[2], none)
+            d &= load_like(block, code[3], none)
+            e &= load_like(block, code[4], none)
+            f &= load_like(block, code[5], none)
+            g &= load_like(block, code[6], none)
+            h &= load_like(block, code[7], none)
             code = pointer(code, GROUP)
         if absent:
             a, b, c, d, e, f, g, h = ~a, ~b, ~c, ~d, ~e, ~f, ~g, ~h
@@ -96,13 +102,18 @@ def _count(block: Pointer, code: Pointer, groups: int, digits: Pointer, bits: in
         g, ones = _carry_save(ones, g, h)
         e, twos = _carry_save(twos, e, g)
         carry, fours = _carry_save(fours, a, e)
-        for bit in range(3, bits):
-            digit = load(digits, 32 * bit, 32)
-            store(digits, 32 * bit, digit ^ carry)
+        if left & 1:  # two groups' carries go on together
+            waiting = carry
+            continue
+        carry, eights = _carry_save(eights, waiting, carry)
+        for bit in range(4, bits):
+            digit = load_like(digits, PAIR * bit, none)
+            store(digits, PAIR * bit, digit ^ carry)
             carry &= digit
     store(digits, 0, ones)
-    store(digits, 32, twos)
-    store(digits, 64, fours)
+    store(digits, PAIR, twos)
+    store(digits, 2 * PAIR, fours)
+    store(digits, 3 * PAIR, eights)
 
 
 @inline
@@ -110,38 +121,41 @@ def _at_least(digits: Pointer, bits: int, threshold: int) -> Lanes:
     threshold = max(threshold, 0)
     reached = splat(0 if threshold >> bits else 255, np.uint8, 32)
     for bit in range(0 if threshold >> bits else bits):
-        digit = load(digits, 32 * bit, 32)
+        digit = load(digits, PAIR * bit, 32)
         reached = (digit & reached) | ((digit | reached) & ((threshold >> bit & 1) - 1))
     return reached
 
 
 @routine
 def _run_node(
-    program: Program, node: int, block: Pointer, gathered: int, alive: Lanes, octaves: float, work: Workspace
-) -> Lanes:
-    """Which of the living lanes pass all the node's stages. It stops once none is left."""
-    digits, trace = work.digits, work.trace
+    program: Program, node: int, block: Pointer, gathered: int, alive: Pointer, octaves: float, work: Workspace
+) -> None:
+    """Leave in `alive` the lanes of a pair of blocks that pass all the node's stages. A block stops once it has none."""
+    trace = work.trace
     for index in range(program.nodes[node, FIRST_STAGE], program.nodes[node, END_STAGE]):
+        first, end = 0 if any_set(load(alive, 0, 32)) else 32, PAIR if any_set(load(alive, 32, 32)) else 32
+        if first == end:
+            break
         stage = pointer(program.stages, index * (LENIENCY + 1))
         if not stage[CUMULATIVE]:
             for bit in range(MAX_BITS):
-                store(digits, 32 * bit, splat(0, np.uint8, 32))
+                store(work.digits, PAIR * bit, splat(0, np.uint8, PAIR))
         code = pointer(program.code, stage[GATHERED_CODE if gathered else CODE])
-        _count(block, code, stage[GROUPS], digits, stage[BITS])
-        eased = int(stage[LENIENCY] * octaves / 256 + 0.5)
-        before = alive
-        alive &= _at_least(digits, stage[BITS], stage[THRESHOLD] - eased + stage[BIAS])
-        if trace[TRACED]:
-            row = pointer(trace, TRACE_COLUMNS * trace[TRACED])
-            row[STAGE], row[START], row[GATHERED], row[EASED] = index, trace[START], gathered, eased
-            store(view(pointer(row, BEFORE), np.uint8), 0, before)
-            store(view(pointer(row, AFTER), np.uint8), 0, alive)
-            for bit in range(MAX_BITS):
-                store(view(pointer(row, DIGITS), np.uint8), 32 * bit, load(digits, 32 * bit, 32))
-            trace[TRACED] += 1
-        if not any_set(alive):
-            break
-    return alive
+        eased, together = int(stage[LENIENCY] * octaves / 256 + 0.5), has_wide_vectors() and end - first == PAIR
+        if together:
+            _count(block, code, stage[GROUPS], work.digits, stage[BITS], splat(0, np.uint8, PAIR))
+        for at in range(first, end, 32):
+            before, digits = load(alive, at, 32), pointer(work.digits, at)
+            if not together:
+                _count(pointer(block, at), code, stage[GROUPS], digits, stage[BITS], splat(0, np.uint8, 32))
+            store(alive, at, before & _at_least(digits, stage[BITS], stage[THRESHOLD] - eased + stage[BIAS]))
+            if trace[TRACED]:
+                row = pointer(trace, TRACE_COLUMNS * trace[TRACED])
+                row[STAGE], row[START], row[GATHERED], row[EASED] = index, trace[START] + 8 * at, gathered, eased
+                store(view(pointer(row, BEFORE), np.uint8), 0, joined(before, load(alive, at, 32)))
+                for bit in range(MAX_BITS):
+                    store(view(pointer(row, DIGITS), np.uint8), 32 * bit, load(digits, PAIR * bit, 32))
+                trace[TRACED] += 1
 
 
 @routine
@@ -176,14 +190,16 @@ def sift(
     same.
     """
     found, blocks, pitch = 0, across * down, program.layout.pitch
-    masks, digits, mask, listed = work.masks, work.digits, pointer(work.digits, 32 * MAX_BITS), 0
+    masks, digits, mask, listed = work.masks, work.digits, pointer(work.digits, PAIR * MAX_BITS), 0
+    alive, none = pointer(mask, PAIR), splat(0, np.uint8, 32)
     for depth in range(len(program.tiers)):
         tier, numbers = pointer(program.tiers, depth * (GATHER_COST + 1)), pointer(work.numbers, listed)
         sparse = _worth_gathering(program, tier, blocks, masks, numbers) if depth else 0
-        for start in range(0, sparse if sparse else LANES * blocks, LANES):
+        alone, start = tier[END_NODE] - tier[FIRST_NODE] == 1, 0
+        while start < (sparse if sparse else LANES * blocks):
             gathered, parent = min(sparse - start, LANES) if sparse else 0, -1
             x, y = position(start, across)
-            block = pointer(bits, y * pitch + x)
+            block, paired = pointer(bits, y * pitch + x), alone and not sparse and x < 32 * (across - 1)
             if gathered:
                 for lane in range(gathered):
                     x, y = position(numbers[start + lane], across)
@@ -200,25 +216,27 @@ def sift(
                     for lane in range(gathered):
                         number = numbers[start + lane]
                         mask[lane >> 3] |= (before[number >> 3] >> (number & 7) & 1) << (lane & 7)
-                alive = load(mask if gathered else pointer(before, start >> 3), 0, 32)
-                if any_set(alive):
-                    alive = _run_node(program, node, block, gathered, alive, octaves, work)
-                if not (gathered or leaf):
-                    store(after, start >> 3, alive)
-                elif any_set(alive):
-                    store(mask, 32, alive)
-                    last = program.nodes[node, END_STAGE] - 1
-                    for index in range(list_lanes(pointer(mask, 32), 1, work.offsets)):
-                        lane = work.offsets[index]
+                living = mask if gathered else pointer(before, start >> 3)
+                store(alive, 0, load(living, 0, 32))
+                store(alive, 32, load(living, 32, 32) if paired else none)
+                _run_node(program, node, block, gathered, alive, octaves, work)
+                last = program.nodes[node, END_STAGE] - 1
+                for at in range(0, 32 << paired, 32):
+                    if not (gathered or leaf):
+                        store(after, (start >> 3) + at, load(alive, at, 32))
+                        continue
+                    for index in range(list_lanes(pointer(alive, at), 1, work.offsets)):
+                        lane = work.offsets[index] + 8 * at
                         number = numbers[start + lane] if gathered else start + lane
                         if not leaf:
                             after[number >> 3] |= 1 << (number & 7)
                             continue
-                        survivor = pointer(survivors, 4 * found)
-                        survivor[NODE], survivor[COUNT] = node, -program.stages[last, BIAS]
-                        survivor[COLUMN], survivor[ROW] = position(number, across)
+                        survivor, count = pointer(survivors, 4 * found), -program.stages[last, BIAS]
                         for bit in range(program.stages[last, BITS]):
-                            survivor[COUNT] += (digits[32 * bit + (lane >> 3)] >> (lane & 7) & 1) << bit
+                            count += (digits[PAIR * bit + (lane >> 3)] >> (lane & 7) & 1) << bit
+                        survivor[NODE], survivor[COUNT] = node, count
+                        survivor[COLUMN], survivor[ROW] = position(number, across)
                         found += 1
+            start += LANES << paired
         listed += sparse
     return found
