@@ -158,9 +158,10 @@ def convolve(
                 sums = product_tile(left, pointer(rows, row), last, taps, depth, right, COLUMNS, start)
             scale = load(scales, column, 16)
             for i in range(ROWS):
-                scaled, at = rounded(convert(sums[i], np.float32) * scale), (row + min(i, last)) * channels
-                words = maximum(convert(minimum(maximum(scaled, -32768), 32767), np.int16), lowest)
+                scaled, at = convert(sums[i], np.float32) * scale, (row + min(i, last)) * channels
                 if bytes_out:
-                    store(view(out, np.int8), at + column, convert(minimum(maximum(words, -128), 127), np.int8))
+                    whole = rounded(minimum(maximum(scaled, 0.0), _FULL_BYTE))
+                    store(view(out, np.int8), at + column, convert(whole, np.int8))
                 else:
+                    words = maximum(convert(minimum(maximum(rounded(scaled), -32768), 32767), np.int16), lowest)
                     store(out, at + column, words)
