@@ -25,8 +25,7 @@ from gradet.model import Model, read_model, write_model
 TRAINING = "faces-train/crops/train.json", "faces-train/scenes/train.json", "masks/train.json"
 VALIDATION = "faces-train/scenes/val.json"
 PORTRAIT, MASKED, PROFILE = 0.5, 3.0, 1.4  # how often each is drawn, against another face
-LAST_NET = 9_400_000  # patches
-POLISH = 3_400_000  # patches more, at a low rate
+PATCHES = 12_000_000, 14_000_000, 22_000_000, 14_000_000  # for each net
 
 
 def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:
@@ -45,22 +44,13 @@ def eased(model: Model, counts: tuple[int, ...]) -> Model:
     return replace(model, cells=(replace(cell, stages=tuple(stages)),))
 
 
-def polished(plan: Plan, model: Model) -> Model:
-    """Train the last net further. Small false alarms crowded out the large ones, so now it gets those."""
-    *early, last = plan.budget.nets
-    nets = *early, last._replace(patches=POLISH, rounds=3)
-    budget = plan.budget._replace(nets=nets, rate=0.006, mined_size=27, mined_pixels=3e9, masked=0.03, cut=0.09)
-    before = replace(model, verifiers=model.verifiers[:-1])
-    return with_next_net(replace(plan, budget=budget, min_size=27), before, earlier=model)
-
-
 def main(data: Path, steps: Path, output: Path) -> None:
     dataset, rng, progress = read_labels([data / name for name in TRAINING]), np.random.default_rng(0), Progress(True)
     examples = gather(dataset, [], rng, progress)
     plan = make_plan(examples, rng, progress, Choices(mirror=True, rotation=0))
     plan = replace(plan, views=plan.views._replace(weights=weights(dataset, examples, data / "masks")))
-    *early, last = plan.budget.nets
-    plan = replace(plan, budget=plan.budget._replace(nets=(*early, last._replace(patches=LAST_NET))))
+    nets = (net._replace(patches=patches) for net, patches in zip(plan.budget.nets, PATCHES, strict=True))
+    plan = replace(plan, budget=plan.budget._replace(nets=tuple(nets)))
 
     def seeded(step: int) -> Plan:
         return replace(plan, rng=np.random.default_rng([1, step]))
@@ -71,11 +61,10 @@ def main(data: Path, steps: Path, output: Path) -> None:
         return read_model(path)
 
     steps.mkdir(exist_ok=True)
-    model = kept(0, learn_sieve)
-    for step in (1, 2, 3):
+    model = eased(kept(0, learn_sieve), (1, 1, 1, 1))
+    for step in (1, 2, 3, 4):
         model = kept(step, with_next_net, model)
-    model = for_use(seeded(5), kept(4, polished, eased(model, (1, 1, 1, 0))))
-    model = eased(model, (0, 0, 0, 1))
+    model = for_use(seeded(5), model)
     trial = try_out(model, read_labels(data / VALIDATION).images)
     model = calibrated(model, trial)
     model = replace(model, report=report(model, dataset, plan, trial, "validation pictures"))

@@ -130,7 +130,7 @@ def _at_least(digits: Pointer, bits: int, threshold: int) -> Lanes:
 def _run_node(
     program: Program, node: int, block: Pointer, gathered: int, alive: Pointer, octaves: float, work: Workspace
 ) -> None:
-    """Leave in `alive` the lanes of a pair of blocks that pass all the node's stages. A block stops once it has none."""
+    """Leave in `alive` the lanes of a pair of blocks that pass all the node's stages. An empty block stops."""
     trace = work.trace
     for index in range(program.nodes[node, FIRST_STAGE], program.nodes[node, END_STAGE]):
         first, end = 0 if any_set(load(alive, 0, 32)) else 32, PAIR if any_set(load(alive, 32, 32)) else 32

@@ -3,6 +3,8 @@
 import math
 from typing import Literal, NamedTuple
 
+from gradet.learn.data.examples import MANY
+
 Effort = Literal["best", "fast"]
 
 
@@ -26,7 +28,7 @@ class NetBudget(NamedTuple):
     patches: int  # to train on
     frozen: int  # so many first layers stay as the base has them
     rounds: int  # of mining
-    passed: float = 1.0  # the share of its false alarms that it passes on
+    passed: float = 1.0  # the share of its false alarms that it passes on, unless it is the last
     wider: float = 0.0  # context that it sees beyond the base's
 
 
@@ -51,6 +53,7 @@ class Budget(NamedTuple):
     mined_pixels: float  # in one round
     mined_size: float  # the later nets' false alarms are mined from this size up, if the model's own is larger
     nets: tuple[NetBudget, ...]
+    objects: int  # in each shard of 32 patches; the rest is background
     rate: float  # of learning
     sure: float  # log-odds that a net is hardly ever wrong about
     prior: float  # how far to rely on sizes; a well-taught net needs no such help
@@ -61,6 +64,9 @@ class Budget(NamedTuple):
     masked: float  # share whose lower half is covered
     cut: float  # share that the picture's edge cuts deeply
     negated: float  # share whose light and dark are swapped
+    defocused: float  # share that are out of focus
+    sighted: float  # share that are shown in a box that a search gave, and not in a jittered one
+    pose_weight: float  # of a box's errors, against 1 for the classes'
     near_misses: int  # boxes around the objects to add to the background, where mining finds too few
     distortion: float  # extra stretch, for the views that the examples lack
 
@@ -91,7 +97,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         draws=growing(500, 12_000),
         goals=tuple(g._replace(arrangements=8 * round(g.arrangements * length / 8)) for g in _STAGE_GOALS),
         mined_pixels=growing(1e7 * several**0.5, 2e9),
-        mined_size=24 - 7 * abundance,
+        mined_size=24 - 4 * abundance,
         nets=(
             NetBudget(patches=growing(14e3 * several**0.9, 8e6), frozen=0, rounds=1, passed=between(0.18, 0.17)),
             NetBudget(patches=growing(19e3 * several**0.9, 10e6), frozen=scarce, rounds=2, passed=between(0.16, 0.27)),
@@ -99,30 +105,36 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
                 patches=growing(45e3 * several**0.9, 17e6),
                 frozen=2 * scarce,
                 rounds=4 + int(abundance),
+                passed=0.3,
                 wider=0.25 * abundance,
             ),
-        ),
+            NetBudget(patches=growing(37e3 * several**0.9, 14e6), frozen=0, rounds=5),
+        )[: 3 + (abundance > 0.85)],
+        objects=12 + round(4 * abundance),
         rate=between(0.01, 0.025),
         sure=between(30, 4),
         prior=1 - plenty,
         memory=between(0.5, 0.2),
-        swapped=between(0.3, 0.1),
+        swapped=between(0.3, 0.1) * (1 - abundance / 2),
         hidden=0.15,
-        crowded=0.25 * max(1 - 2 * plenty, 0) * (examples < 1000),
-        masked=0.06 * abundance,
-        cut=0.12 * abundance,
+        crowded=0.25 * max(1 - 2 * plenty, 0) * (examples < MANY),
+        masked=0.03 * abundance,
+        cut=0.1 * abundance,
         negated=0.06 * max(1 - 4 * plenty, 0),
-        near_misses=3000 * (examples < 1000),
+        defocused=0.04 * abundance,
+        sighted=0.8 * min(2 * abundance, 1) * (examples >= MANY),
+        pose_weight=0.2 + 0.25 * abundance,
+        near_misses=3000 * (examples < MANY),
         distortion=between(0.1, 0.01),
     )
     return _hurried(budget, several) if effort == "fast" else budget
 
 
 def _hurried(budget: Budget, several: int) -> Budget:
-    """A shorter sieve, and only the last layers of the larger nets, which need longer to tell classes apart."""
+    """A shorter sieve, three nets, and only the larger ones' last layers, which need longer to tell classes apart."""
     nets = (
         net._replace(patches=int(net.patches * hurry.share * several**0.5), frozen=hurry.frozen, rounds=hurry.rounds)
-        for net, hurry in zip(budget.nets, _HURRIES, strict=True)
+        for net, hurry in zip(budget.nets, _HURRIES, strict=False)
     )
     goals = tuple(goal._replace(arrangements=8 * round(goal.arrangements / 16)) for goal in budget.goals)
     return budget._replace(

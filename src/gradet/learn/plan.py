@@ -56,10 +56,13 @@ class Plan:
         return self.drawn(self.choose(count, among, weights))
 
     def choose(self, count: int, among: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+        chances = self.chances(among) * weights
+        return self.rng.choice(among, count, p=chances / chances.sum())
+
+    def chances(self, among: np.ndarray) -> np.ndarray:
         """Rare classes are chosen more often than their share, and so are the heavier views."""
         labels, own = self.examples.labels[self.views.examples[among]], self.views.weights[among]
-        chances = np.bincount(labels, own)[labels] ** -0.5 * own * weights
-        return self.rng.choice(among, count, p=chances / chances.sum())
+        return np.asarray(np.bincount(labels, own)[labels] ** -0.5 * own)
 
     def drawn(self, views: np.ndarray) -> Drawn:
         chosen = self.views.examples[views]

@@ -6,6 +6,7 @@ from gradet.engine.pyramid import HEIGHT, WIDTH
 from gradet.learn.data.examples import Examples
 from gradet.learn.data.rendering import GRAINS, WAVES, no_augmentations
 
+_DEFOCUS = 0.03, 0.11  # standard deviations, as shares of the object's size
 _MOST_CYCLES = 5.0  # of shade across a patch
 
 
@@ -62,6 +63,14 @@ def _cast_shadows(rng: np.random.Generator, augmentations: np.ndarray, chosen: n
     )
     depths = chosen * rng.triangular(0.2, 0.8, 0.93, count)
     augmentations["shade"] = np.column_stack([heights[:, 0] * rng.normal(0, 0.25, count), depths])
+
+
+def defocus(rng: np.random.Generator, augmentations: np.ndarray, side: float, share: float) -> None:
+    """Leave some objects, which are `side` pixels large, with only as much detail as a small or distant one has."""
+    chosen = np.flatnonzero(rng.random(len(augmentations)) < share)
+    widths = side * np.exp(rng.uniform(np.log(_DEFOCUS[0]), np.log(_DEFOCUS[1]), len(chosen)))
+    augmentations["defocus"][chosen] = 1.5 * widths**2 + rng.random(len(chosen))  # each mean has a variance of 2/3
+    augmentations["noise"][chosen] /= 3
 
 
 def negate(augmentations: np.ndarray, chosen: np.ndarray) -> None:

@@ -23,6 +23,7 @@ BACKGROUND_PIXELS = 600e6  # in all, which takes about 3.5 GB; larger collection
 _LEAST_BACKGROUND_PIXELS = 200e3  # for one picture
 _PIXELS_AN_OBJECT = 3e6
 _CLUTTER = 4
+MANY = 1000  # examples, from which a detector's mistakes on them are like those on new objects
 
 
 class Background(NamedTuple):
@@ -119,7 +120,7 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
         pixels = image.read()
         boxes = xyxy_to_cxcywh(image.boxes)
         for index in np.flatnonzero(~image.ignored):
-            chip, origin, scale = _chip(pixels, boxes[index], image.tile)
+            chip, origin, scale = _chip(pixels, boxes[index], image.tile, len(sizes) >= MANY)
             chips.append(Pyramid(chip))
             box = np.r_[boxes[index, :2] - origin, boxes[index, 2:]] * np.tile(scale, 2)
             points = (image.keypoints[index] - origin) * scale
@@ -154,16 +155,28 @@ def _slants(tables: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return (2 * lean / (1 + lean**2)).clip(-0.95, 0.95)
 
 
-def _chip(pixels: np.ndarray, box: np.ndarray, tile: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pixels around a box, where they start in the picture, and by how much they were shrunk."""
+def _chip(
+    pixels: np.ndarray, box: np.ndarray, tile: int | None, roomy: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pixels around a box, where they start in the picture, and by how much they were shrunk.
+
+    A `roomy` chip also holds what a badly placed candidate sees. Past a tile's edge it is a mirror image, since a net
+    would learn to find the object by the streaks of a repeated border.
+    """
     low, high = np.zeros(2), np.array(pixels.shape[1::-1])
     if tile:
         low = (box[:2] // tile * tile).clip(0, high - 1)
         high = np.minimum(low + tile, high)
-    half = box[2:] * 0.8 + box[2:].max() * 0.25
-    start = np.floor(box[:2] - half).clip(low, high - 1).astype(int)
-    end = np.ceil(box[:2] + half).clip(start + 1, high).astype(int)
-    chip, scale = _shrunk(pixels[start[1] : end[1], start[0] : end[0]].copy(), CHIP_SIZE / math.sqrt(box[2:].prod()))
+    half = np.maximum(box[2:] * 0.8 + box[2:].max() * 0.25, box[2:] * 1.6 * roomy)
+    wanted = np.floor(box[:2] - half).astype(int), np.ceil(box[:2] + half).astype(int)
+    start = wanted[0].clip(low, high - 1).astype(int)
+    end = wanted[1].clip(start + 1, high).astype(int)
+    chip = pixels[start[1] : end[1], start[0] : end[0]].copy()
+    if tile and roomy:
+        before, after = (start - wanted[0]).clip(0), (wanted[1] - end).clip(0)
+        margins = [*zip(before[::-1], after[::-1], strict=True), (0, 0)]
+        chip, start = np.pad(chip, margins[: chip.ndim], "symmetric"), start - before
+    chip, scale = _shrunk(chip, CHIP_SIZE / math.sqrt(box[2:].prod()))
     return chip, start, scale
 
 

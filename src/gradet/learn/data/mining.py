@@ -8,12 +8,15 @@ from gradet.boxes import cxcywh_to_xyxy, intersecting, overlap
 from gradet.engine.candidates import ANGLE, HEIGHT, LOG_ODDS, WIDTH, X, Y
 from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import Scope
+from gradet.engine.suppression import suppress
 from gradet.engine.threads import cores, in_parallel
 from gradet.learn.data.examples import Background, Examples
 
 Finder = Callable[[Pyramid, Scope, np.ndarray], np.ndarray]  # candidates, given the angles to search at
 
 _VIEWS_AT_ONCE = 8
+_REPEAT = 0.7  # overlap from which two sightings teach the same
+_SIGHTED = 0.27  # and from which a candidate is on its object
 _NEAR_MISS = 0.3  # a candidate that overlaps an object by more is neither object nor background
 
 
@@ -62,6 +65,22 @@ def mine(
 
     rows = np.vstack(in_parallel(job, -(-len(views) // _VIEWS_AT_ONCE), cores()))
     return rows[:, :-1], rows[:, -1]
+
+
+def sightings(rng: np.random.Generator, examples: Examples, find: Finder) -> tuple[np.ndarray, np.ndarray]:
+    """The candidates that lie on the examples, as `mine` gives boxes, and how far each overlaps its object.
+
+    Those that are off are off in ways of their own, such as on the ear of a profile, which jitter would not show.
+    """
+    sizes = np.sqrt(examples.boxes[:, 2:].prod(1))
+    scopes = map(Scope, sizes * 2 ** rng.uniform(-1.1, -0.75, len(sizes)), 1.7 * sizes)
+    parts = [
+        suppress(find(chip, scope, np.zeros(1)), -np.inf, _REPEAT)[:, [X, Y, WIDTH, HEIGHT, ANGLE]]
+        for chip, scope in zip(examples.pyramids, scopes, strict=False)
+    ]
+    chips, boxes = np.arange(len(parts)).repeat([len(part) for part in parts]), np.vstack(parts)
+    overlaps = overlap(cxcywh_to_xyxy(boxes[:, :4]), cxcywh_to_xyxy(examples.boxes[chips]))
+    return np.column_stack([chips, boxes])[overlaps > _SIGHTED], overlaps[overlaps > _SIGHTED]
 
 
 def cost_of_all(examples: Examples) -> float:

@@ -73,12 +73,19 @@ def near(rng: np.random.Generator, examples: Examples, drawn: Drawn, aspects: np
     draws = np.where(rng.random(count) < 0.25, rng.uniform(-3.2, 3.2, count), noise[:, 4] * 0.8)
     angles = draws * jitter.angle * roundness(stretched)
     centres = truth[:, :2] + noise[:, :2] * jitter.shift * np.abs(sides)
+    return placed(examples, drawn, np.hstack([centres, sides]), angles)
 
-    x, y = np.moveaxis(np.concatenate([truth[:, None, :2], examples.keypoints[chosen]], 1) - centres[:, None], 2, 0)
+
+def placed(examples: Examples, drawn: Drawn, candidates: np.ndarray, angles: np.ndarray) -> Poses:
+    """Where each drawn example lies in its candidate, which is a centre and sides, and leans by its angle."""
+    chosen, mirrored, rotated = drawn
+    centres, sides = candidates[:, :2], candidates[:, 2:]
+    points = np.concatenate([examples.boxes[chosen, None, :2], examples.keypoints[chosen]], 1)
+    x, y = np.moveaxis(points - centres[:, None], 2, 0)
     turned = angles + rotated
     cos, sin = np.cos(np.radians(turned))[:, None], np.sin(np.radians(turned))[:, None]
     points = np.dstack([x * cos - y * sin, y * cos + x * sin]) / sides[:, None]
-    objects = np.hstack([points[:, 0], truth[:, 2:] / np.abs(sides)])
+    objects = np.hstack([points[:, 0], rotated_sides(examples, chosen, rotated) / np.abs(sides)])
     boxes = np.column_stack([chosen, centres, sides, turned])
     return Poses(boxes, objects, np.where(mirrored, angles, -angles), points[:, 1:])
 

@@ -19,6 +19,7 @@ AUGMENTATION = np.dtype(
         ("hidden", "f4", 4),  # left, top, right and bottom of what it covers all the same
         ("bevel", "f4"),  # how much of those corners it leaves
         ("frame", "f4", 4),  # where the picture ends, and its border repeats
+        ("defocus", "i4"),  # so many means over 3 × 3 pixels, one after another
         ("blur", "f4"),  # below zero it sharpens
         ("saturation", "f4"),
         ("tint", "f4", 4),  # a gain for each channel
@@ -233,6 +234,9 @@ def _render(
         if augmentation["other"][0] >= 0:
             _sample(tables, pointer(augmentation["other"], 0), width, height, other, spare)
             _paste(patch, other, places, min(width, height), augmentation)
+        for _ in range(int(augmentation["defocus"])):
+            for colour in range(3):
+                _blur(pointer(patch, colour * count), width, height, np.float32(1 / 3), spare)
         for colour in range(3 if augmentation["blur"] else 0):
             _blur(pointer(patch, colour * count), width, height, augmentation["blur"], spare)
         _relight(patch, places, augmentation, pointer(noise, 0))

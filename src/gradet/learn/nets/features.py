@@ -25,7 +25,7 @@ class Features:
         for start in range(0, max(len(frames), 1), SHARD):
             shard = np.resize(frames[start : start + SHARD], (SHARD, 6))
             patches = render_patches(self.examples.tables, shard, no_augmentations(SHARD), self.patch)
-            rows.append(self.net.forward(patches)[1][-1].reshape(SHARD, -1))
+            rows.append(self.net.forward(patches)[1][-1].reshape(SHARD, -1).copy())
         return unit(np.vstack(rows)[: len(frames)].astype(np.float32))
 
     def of_examples(self, chosen: np.ndarray, quarter_turns: int = 0, mirrored: bool = False) -> np.ndarray:

@@ -26,6 +26,7 @@ from gradet.engine.products import (
     right_factor,
     rounded,
 )
+from gradet.engine.scratch import scratch
 from gradet.model import Layer
 
 SHARD = 32  # patches in one pass: few enough that their activations stay in cache
@@ -83,11 +84,15 @@ class Net:
         self.fix()
 
     def adopt(self, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
-        """Start from these weights and biases. A kernel of another shape is stretched, and keeps its total."""
+        """Start from these weights and biases. A kernel of another shape is stretched, and keeps its total.
+
+        Channels that they lack stay random, and at first count for nothing.
+        """
         for index, (weights, bias) in enumerate(layers):
-            rows, columns, _ = self.geometry[index].shape
+            rows, columns, channels = self.geometry[index].shape
             down, across = _sharing(weights.shape[0], rows), _sharing(weights.shape[1], columns)
             stretched = np.einsum("yxio,yr,xc->rcio", weights, down, across, optimize=True)
+            stretched = np.pad(stretched, ((0, 0), (0, 0), (0, channels - weights.shape[2]), (0, 0)))
             self.weights[index][:, : len(bias)] = stretched.reshape(-1, len(bias))
             self.biases[index][: len(bias)] = bias
         self.fix()
@@ -100,10 +105,11 @@ class Net:
             self._transposed[index] = np.ascontiguousarray(weights.view(np.int32).T)
 
     def forward(self, patches: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The outputs for SHARD patches, and every layer's input."""
+        """The outputs for SHARD patches, and every layer's input, which lasts until this thread's next pass."""
         activations = [patches.ravel()]
-        for layer, fixed in zip(self.geometry, self._fixed.values(), strict=True):
-            out, hidden = np.empty(len(layer.rows) * len(fixed[1]), np.int16), layer is not self.geometry[-1]
+        for (index, fixed), layer in zip(self._fixed.items(), self.geometry, strict=True):
+            out = _reused(f"outputs {index}", len(layer.rows) * len(fixed[1]), np.int16)
+            hidden = layer is not self.geometry[-1]
             _forward(activations[-1], layer.rows, layer.taps, *fixed, hidden, out)
             activations.append(out)
         return activations.pop().reshape(SHARD, -1) * np.float32(1 / ONE), activations
@@ -112,13 +118,14 @@ class Net:
         """Add to `gradients` (the weights', then the biases'), given the loss's gradient at the outputs."""
         count, error, active = len(self.geometry), error.ravel(), np.ones(error.size, np.int16)
         for index in reversed(range(self.frozen, count)):
-            layer, passed = self.geometry[index], np.empty(len(error), np.int16)
+            layer, passed = self.geometry[index], _reused("passed", len(error), np.int16)
             _gate(error, active, passed, gradients[count + index])
-            right = _pair_halves(passed).reshape(-1, len(self.biases[index]))
+            right = _pair_halves("right", passed).reshape(-1, len(self.biases[index]))
             active, scale = inputs[index], 1 / (ONE * _ERROR_ONE)
-            _accumulate(gradients[index].ravel(), *layer.to_weights, _pair_halves(active), right, scale)
+            _accumulate(gradients[index].ravel(), *layer.to_weights, _pair_halves("left", active), right, scale)
             if index > self.frozen:
-                error, scale = np.zeros(len(active), np.float32), float(self._fixed[index][2][0]) / _ERROR_ONE
+                error, scale = _reused("error", len(active), np.float32), float(self._fixed[index][2][0]) / _ERROR_ONE
+                error.fill(0)
                 _accumulate(error, *layer.to_input, passed.view(np.int32), self._transposed[index], scale)
 
     def zero_gradients(self) -> list[np.ndarray]:
@@ -126,8 +133,10 @@ class Net:
 
     def ceilings(self, shards: Iterable[np.ndarray]) -> list[float]:
         """What each layer's outputs hardly ever exceed. The last two get none, as boxes need their finer steps."""
-        seen = map(np.concatenate, zip(*(self.forward(patches)[1][1:-1] for patches in shards), strict=True))
-        highest = (np.quantile(np.append(values[values > 0], 0), 1 - _CUT_OFF) / ONE for values in seen)
+        active = ([values[values > 0] for values in self.forward(patches)[1][1:-1]] for patches in shards)
+        highest = (
+            np.quantile(np.concatenate([*parts, [0]]), 1 - _CUT_OFF) / ONE for parts in zip(*active, strict=True)
+        )
         return [*(max(float(value), 1 / 16) for value in highest), 0.0, 0.0]
 
     def layers(self, outputs: int, ceilings: Sequence[float] = ()) -> tuple[Layer, ...]:
@@ -161,8 +170,13 @@ def _forward(
     convolve(pairs, pointer(rows, 0), pointer(taps, 0), fixed, shape, kinds, pointer(out, 0))
 
 
-def _pair_halves(values: np.ndarray) -> np.ndarray:
-    pairs = np.empty(len(values) // 2, np.int32)
+def _reused(name: str, size: int, dtype: type) -> np.ndarray:
+    """Fresh pages would cost as much as the products."""
+    return scratch(f"net {name}", size, dtype)[:size]
+
+
+def _pair_halves(name: str, values: np.ndarray) -> np.ndarray:
+    pairs = _reused(name, len(values) // 2, np.int32)
     _interleave(values, pairs)
     return pairs
 

@@ -10,9 +10,9 @@ from gradet.engine.pyramid import Pyramid
 from gradet.engine.search import Engine, Scope
 from gradet.learn.base import Weights, base_weights
 from gradet.learn.budget import NetBudget
-from gradet.learn.data.mining import cost_of_all, mine
+from gradet.learn.data.mining import Finder, cost_of_all, mine, sightings
 from gradet.learn.data.poses import roundness
-from gradet.learn.nets.architectures import ARCHITECTURES, Architecture
+from gradet.learn.nets.architectures import ARCHITECTURES, FOURTH, Architecture
 from gradet.learn.plan import Plan
 from gradet.learn.size_prior import size_prior
 from gradet.learn.verifier.training import learn_verifier
@@ -31,7 +31,7 @@ _CALIBRATION = 1.5, -1.5  # training shows far more objects than scenes do, and 
 def learn_verified(plan: Plan, sieve: Model, earlier: Model | None = None) -> Model:
     """The nets start from the base, or from those of an `earlier` model of the same classes."""
     model = sieve
-    for _ in ARCHITECTURES:
+    for _ in plan.budget.nets:
         model = with_next_net(plan, model, earlier)
     return for_use(plan, model)
 
@@ -39,13 +39,19 @@ def learn_verified(plan: Plan, sieve: Model, earlier: Model | None = None) -> Mo
 def with_next_net(plan: Plan, model: Model, earlier: Model | None = None) -> Model:
     """One step of `learn_verified`, for a training that is long enough to be saved between them."""
     number = len(model.verifiers)
-    if earlier:
-        start = [(layer.weights, layer.bias) for layer in earlier.verifiers[number].layers]
-    else:
+    if earlier and number < len(earlier.verifiers):
+        start = _weights(earlier.verifiers[number])
+    elif number < len(ARCHITECTURES):
         start = _any_object(base_weights(number), len(plan.examples.classes))
-    architecture, budget = ARCHITECTURES[number], plan.budget.nets[number]
+    else:
+        start = _weights(model.verifiers[-1])
+    architecture, budget = (*ARCHITECTURES, FOURTH)[number], plan.budget.nets[number]
     architecture = architecture._replace(context=architecture.context + budget.wider)
     return _add_verifier(plan, _with_angles(plan, model), architecture, start, budget)
+
+
+def _weights(verifier: Verifier) -> Weights:
+    return [(layer.weights, layer.bias) for layer in verifier.layers]
 
 
 def _with_angles(plan: Plan, model: Model) -> Model:
@@ -75,7 +81,7 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
 
     # A net that has seen small objects, and no background as small, takes any blur for an object.
     small = replace(plan, min_size=min(plan.min_size, plan.budget.mined_size))
-    spread += math.log2(plan.min_size / small.min_size)
+    spread += 2 * math.log2(plan.min_size / small.min_size)
 
     def joined(verifier: Verifier) -> Model:
         return replace(model, verifiers=(*model.verifiers, verifier), keypoint_names=plan.examples.keypoint_names)
@@ -87,10 +93,12 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
             return _false_alarms(small, model, pixels, model.verifiers[-1].threshold - 1, spread)
         return _false_alarms(plan, model, pixels / 2, -np.inf, spread)
 
-    verifier = learn_verifier(
-        plan, architecture, start, budget, false_alarms, f"Training net {len(model.verifiers) + 1}"
-    )
-    return joined(verifier) if budget.passed == 1 else _passing(plan, joined(verifier), _TRAINING_SHARE)
+    def sighted() -> tuple[np.ndarray, np.ndarray]:
+        return sightings(plan.rng, plan.examples, _finder(model, -np.inf))
+
+    number = len(model.verifiers) + 1
+    verifier = learn_verifier(plan, architecture, start, budget, false_alarms, sighted, f"Training net {number}")
+    return joined(verifier) if number == len(plan.budget.nets) else _passing(plan, joined(verifier), _TRAINING_SHARE)
 
 
 def for_use(plan: Plan, model: Model) -> Model:
@@ -120,10 +128,14 @@ def _false_alarms(
     plan: Plan, model: Model, pixels: float, floor: float, spread: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that the model's last part scores above `floor`."""
+    return mine(plan.rng, plan.examples, _finder(model, floor), plan.min_size, pixels, 500, spread)
+
+
+def _finder(model: Model, floor: float) -> Finder:
     engine = Engine(model)
 
     def find(pyramid: Pyramid, scope: Scope, angles: np.ndarray) -> np.ndarray:
         found = engine.verified(pyramid, scope, angles=angles)
         return found[found[:, LOG_ODDS] > floor]
 
-    return mine(plan.rng, plan.examples, find, plan.min_size, pixels, 500, spread)
+    return find

@@ -38,9 +38,13 @@ def learn_verifier(
     start: Weights,
     budget: NetBudget,
     mine: Callable[[Verifier | None], tuple[np.ndarray, np.ndarray]],
+    sight: Callable[[], tuple[np.ndarray, np.ndarray]],
     what: str,
 ) -> Verifier:
-    """`mine` gives false alarms and their log-odds: first those that reach this verifier, then those that fool it."""
+    """`mine` gives false alarms and their log-odds: first those that reach this verifier, then those that fool it.
+
+    `sight` gives the candidates that reach it on the examples, and their overlaps.
+    """
     examples, classes = plan.examples, len(plan.examples.classes)
     outputs = classes + POSE_OUTPUTS + 2 * len(examples.keypoint_names)
     patch = _patch_size(plan, architecture.side)
@@ -82,11 +86,13 @@ def learn_verifier(
             if block in mining:
                 boxes, log_odds = mine(current() if block else None)
                 sampler.add_alarms(boxes, log_odds if block else np.full(len(boxes), -2.0))
+                if plan.budget.sighted:
+                    sampler.add_sightings(*sight())
                 if not len(sampler.alarms):  # nothing fools the stages before, so any background will do
                     anywhere = random_frames(plan.rng, examples, 1000, patch) * [1, 1, 1, *patch, 1]
                     sampler.add_alarms(anywhere, np.zeros(1000))
             minibatches = sampler.draw(shards * _STEPS_AT_ONCE)
-            wrong = np.empty(minibatches.augmentations.shape)
+            wrong = np.empty((*minibatches.augmentations.shape, 2))
             for step in range(_STEPS_AT_ONCE):
                 first, middle, end = step * shards, step * shards + shards // 2, (step + 1) * shards
                 if both:
@@ -107,7 +113,7 @@ def to_errors(outputs: np.ndarray, targets: np.ndarray, classes: int, wrong: np.
     """Replace the outputs by the gradient of cross-entropy for the classes, and of Huber's loss for the rest.
 
     An object counts only as far as the net's own box frames it, so a score vouches for the box too.
-    `wrong` gets each row's largest error in a class.
+    `wrong` gets each row's largest error in a class, and how far its box falls short of framing the object.
     """
     for n in range(len(outputs)):
         shared = ours = theirs = 1.0
@@ -117,10 +123,10 @@ def to_errors(outputs: np.ndarray, targets: np.ndarray, classes: int, wrong: np.
             shared *= max(min(side, true_side, (side + true_side) / 2 - apart), 0.0)
             ours, theirs = ours * side, theirs * true_side
         framed = min(max((shared / (ours + theirs - shared) - _LOST) / (_FRAMED - _LOST), 0.0), 1.0)
-        wrong[n] = 0
+        wrong[n, 0], wrong[n, 1] = 0, 1 - framed
         for at in range(classes):
             outputs[n, at] = 1 / (1 + math.exp(-np.float64(outputs[n, at]))) - targets[n, at] * framed
-            wrong[n] = max(wrong[n], abs(outputs[n, at]))
+            wrong[n, 0] = max(wrong[n, 0], abs(outputs[n, at]))
         for at in range(classes, outputs.shape[1]):
             outputs[n, at] = min(max(outputs[n, at] - targets[n, at], -1.0), 1.0)
 
