@@ -19,7 +19,7 @@ def test_overlap_with_boxes_and_regions():
     assert boxes.overlap(box, others, np.array([False, True, False])) == pytest.approx([1 / 3, 0.5, 0])
 
 
-@given(st.integers(0, 2**32 - 1), st.integers(0, 60), st.integers(0, 60))
+@given(st.integers(0, 2**32 - 1), st.integers(0, 60) | st.just(200), st.integers(0, 60) | st.just(200))
 def test_intersecting_finds_each_overlapping_pair_once(seed, count, other_count):
     rng = np.random.default_rng(seed)
     ours, theirs = (

@@ -5,6 +5,8 @@
 
 import numpy as np
 
+_FEW_PAIRS = 2500  # which are quicker to try than to file
+
 
 def xyxy_to_xywh(xyxy: np.ndarray) -> np.ndarray:
     return np.concatenate([xyxy[..., :2], xyxy[..., 2:] - xyxy[..., :2]], axis=-1)
@@ -49,6 +51,9 @@ def intersecting(xyxy: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.n
 
     Time and memory grow with the boxes and their near neighbours, not with all pairs.
     """
+    if len(xyxy) * len(others) <= _FEW_PAIRS:
+        ours, theirs = np.nonzero(overlaps(xyxy, others) > 0)
+        return ours, theirs
     pairs = [np.zeros((2, 0), int)]
     octaves = np.ceil(np.log2((others[:, 2:] - others[:, :2]).max(axis=1).clip(1)))
     for octave in np.unique(octaves):

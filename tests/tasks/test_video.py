@@ -12,6 +12,7 @@ from PIL import Image
 import gradet
 from gradet.cli import run
 from gradet.images.writing import viewable_name
+from gradet.video.reading import open_video
 
 
 @pytest.mark.parametrize("name", clips.KINDS)
@@ -31,6 +32,17 @@ def test_a_video_is_read_as_shown_and_drawn_on_with_its_sound_and_timing(name, f
     assert np.median(change) < 5 and change[:, :, 140:].mean() < 5 and (change > 60).sum(axis=(1, 2)).min() > 200
     if "sound" in kind and name != "broadcast.ts":  # whose packets have headers that other containers leave out
         assert clips.sound_of(drawn) == clips.sound_of(source)
+
+
+@pytest.mark.parametrize("name", clips.KINDS)
+def test_pixels_in_reused_memory_are_the_same_for_as_long_as_they_last(name, frames, tmp_path):
+    source = clips.write(tmp_path / name, frames, **clips.KINDS[name])
+    expected, lent = clips.shown(source)[1], []
+    with open_video(source) as video:
+        for number, frame in enumerate(video.frames()):
+            lent.append(video.pixels(frame, lasting=2))
+            assert np.array_equal(lent[-3:], expected[: number + 1][-3:])
+    assert np.shares_memory(lent[0], lent[3])
 
 
 def test_narrow_pixels_are_widened(faces, frames, tmp_path):

@@ -1,10 +1,6 @@
 """Detection on many files."""
 
-import base64
-import gzip
-import io
 import itertools
-import json
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -15,22 +11,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, get_args
 
-from gradet.detections import Detections, describe
+from gradet.detections import Detections
 from gradet.errors import GradetError
 from gradet.files import UNFINISHED, StrPath, as_paths, check_distinct, identity, is_stream
-from gradet.images.finding import is_image_name, is_media_name, is_video_name
-from gradet.images.pages import page_writer, read_pages
-from gradet.images.writing import viewable_name, write_image
+from gradet.images.finding import is_image_name, is_media_name
+from gradet.images.pages import read_pages
+from gradet.images.writing import viewable_name
 from gradet.tasks.batch.inputs import Input, Inputs
 from gradet.tasks.batch.journal import Run, journalled
-from gradet.tasks.batch.manifest import input_digest
-from gradet.tasks.batch.outputs import Outputs, Staging, output_file, output_folder
+from gradet.tasks.batch.outputs import Outputs, output_file, output_folder
 from gradet.tasks.batch.runner import Outcome, run_batch
 from gradet.tasks.batch.urls import without_secrets
 from gradet.tasks.batch.writers import FOLDER_FORMATS, LABEL_FORMATS, Format, Record, write_records
 from gradet.tasks.live import TIMEOUT, Live, held, live_target, sole_live, sole_video
 from gradet.tasks.options import batch_options, fingerprint, search_options
-from gradet.video.tracking import FrameResult
+from gradet.tasks.records import DetectJob, frame_record, unpack
 
 if TYPE_CHECKING:
     from gradet.detector import Detector, Effort
@@ -84,9 +79,16 @@ def detect_files(
         workers: how many files are worked on at once. By default, one a core.
     """
     inputs, options = Inputs(sources), search_options(min_size, max_size, threshold, effort, rotation, threads)
-    job = _Detect(detector, batch_options(detector, inputs, options))
-    outcomes = run_batch(job.results, inputs, executor, workers)
+    job = partial(_file_results, detector, batch_options(detector, inputs, options))
+    outcomes = run_batch(job, inputs, executor, workers)
     return (result for item, pages, error in outcomes for result in pages or [FileResult(item.file, error=error)])
+
+
+def _file_results(detector: "Detector", options: dict[str, Any], item: Input) -> list[FileResult]:
+    return [
+        FileResult(item.file, pixels.shape[1], pixels.shape[0], detector.detect(pixels, **options), page=page)
+        for page, pixels in read_pages(item.source(), item.file)
+    ]
 
 
 def write_detections(
@@ -157,7 +159,7 @@ def write_detections(
             write = _file_writer(file, path, format, inputs, detector)
         video = None if format in LABEL_FORMATS else run.video_options(inputs)
         staging = drawings.staging if drawings else None
-        job = _Detect(detector, options, staging, video, bool(journal or run.remote), bool(settings), changes_only)
+        job = DetectJob(detector, options, staging, video, bool(journal or run.remote), bool(settings), changes_only)
         commit = partial(_commit_drawing, drawings) if drawings else None
         resumable = [settings, format in LABEL_FORMATS, draw and Path(draw).absolute()]
         with journalled(job.record, inputs, run, journal, resumable, commit) as outcomes:
@@ -189,7 +191,7 @@ def _write_stream(
     def records() -> Generator[Record, None, None]:
         with closing(detect_video(detector, source, draw=target, **options)) as results:
             for result in results:
-                record = _frame_record(result, detector, options) | ({"dropped": result.dropped} if live else {})
+                record = frame_record(result, detector, options) | ({"dropped": result.dropped} if live else {})
                 summary.detections += len(result.detections)
                 yield record
 
@@ -210,7 +212,7 @@ def _write_stream(
         file: TextIO = sys.stdout
         if path or str(draw) == "-":
             file = stack.enter_context((path or Path(os.devnull)).open("w", encoding="utf-8", errors="surrogateescape"))
-        lines = flushed(_unpack(itertools.chain(first, rest), run))
+        lines = flushed(unpack(itertools.chain(first, rest), run))
         write_records(lines, format, file, None, [item], detector.classes, detector.keypoint_names)
     if interrupts:
         raise interrupts[0]
@@ -316,98 +318,10 @@ def _commit_drawing(outputs: Outputs, item: Input, value: Record) -> Record:
     return value
 
 
-@dataclass(frozen=True)
-class _Detect:
-    detector: "Detector"
-    options: dict[str, Any]
-    draw: Staging | None = None
-    video: dict[str, Any] | None = None  # None where the format is labels, which are for single pictures
-    packed: bool = False
-    recorded: bool = False
-    changes_only: bool = False
-
-    def results(self, item: Input) -> list[FileResult]:
-        return [
-            FileResult(
-                item.file, pixels.shape[1], pixels.shape[0], self.detector.detect(pixels, **self.options), page=page
-            )
-            for page, pixels in read_pages(item.source(), item.file)
-        ]
-
-    def record(self, item: Input) -> Record:
-        """A record for each page or frame, the input's digest, and the name under which its drawing is staged."""
-        source, drawing = item.source(), self.draw.path(viewable_name(item.name)) if self.draw else None
-        records: Iterable[Record] | str
-        if not is_video_name(item.name):
-            records = list(self._pages(item, source, drawing))
-        elif self.video is None:
-            raise GradetError(f"{item.file} is a video, but labels are for pictures; use the format jsonl or csv")
-        else:
-            frames = self._frames(item, source, drawing)
-            records = _pack(frames) if self.packed else frames
-        value = {"records": records, "digest": input_digest(source) if self.recorded else ""}
-        return value | {"drawing": drawing.name} if drawing else value
-
-    def _pages(self, item: Input, source: StrPath | bytes, drawing: Path | None) -> Iterator[Record]:
-        with ExitStack() as stack:
-            for page, pixels in read_pages(source, item.file):
-                if page and self.video is None:
-                    raise GradetError(
-                        f"{item.file} has several pages, but labels are for single pictures; use jsonl or csv"
-                    )
-                found = self.detector.detect(pixels, **self.options)
-                if drawing:
-                    if page in (None, 1):
-                        add = stack.enter_context(page_writer(drawing)) if page else partial(write_image, path=drawing)
-                    add(found.draw(pixels))
-                size = {"width": pixels.shape[1], "height": pixels.shape[0]}
-                yield (
-                    ({"page": page} if page else {}) | size | {"detections": _rows(found, self.detector, self.options)}
-                )
-
-    def _frames(self, item: Input, source: StrPath | bytes, drawing: Path | None) -> Iterator[Record]:
-        from gradet.tasks.video import FrameSearch, track_video
-
-        assert self.video
-        search = FrameSearch(self.detector, self.options, self.changes_only)
-        for result in track_video(search, source, item.file, drawing, **self.video):
-            yield _frame_record(result, self.detector, self.options)
-
-
-def _rows(found: Detections, detector: "Detector", options: dict[str, Any]) -> list[Record]:
-    return describe(found, detector.keypoint_names, angles=bool(options.get("rotation")))
-
-
-def _frame_record(result: FrameResult, detector: "Detector", options: dict[str, Any]) -> Record:
-    rows = _rows(result.detections, detector, options)
-    for row, track, filled in zip(rows, result.tracks.tolist(), result.filled.tolist(), strict=True):
-        row |= {"track": track, "filled": filled}
-    size = {"width": result.width, "height": result.height}
-    return {"frame": result.frame, "time": round(result.time, 6), **size, "detections": rows}
-
-
-def _pack(frames: Iterable[Record]) -> str:
-    """A video's records as one JSON value for a journal or a cluster, in a small part of their memory."""
-    with gzip.open(buffer := io.BytesIO(), "wt") as file:
-        file.writelines(json.dumps(frame) + "\n" for frame in frames)
-    return base64.b64encode(buffer.getbuffer()).decode()
-
-
-def _unpack(records: Iterable[Record] | str, run: Run) -> Iterator[Record]:
-    if isinstance(records, str):
-        records = map(json.loads, gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(records))))
-    try:
-        yield from records
-    except GradetError as error:  # from a video that is only now being read
-        if run.on_error:
-            run.on_error(str(error))
-        yield {"error": str(error)}
-
-
 def _results(outcomes: Iterable[Outcome], summary: Summary, run: Run) -> Iterator[Result]:
     for item, value, error in outcomes:
         summary.files += 1
-        for record in _unpack(value["records"] if value else [{"error": error}], run):
+        for record in unpack(value["records"] if value else [{"error": error}], run):
             summary.failed += "error" in record
             summary.detections += len(record.get("detections", ()))
             yield item, {"file": item.file} | record, value["digest"] if value else ""

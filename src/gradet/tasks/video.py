@@ -188,19 +188,20 @@ def search_frames(
 ) -> Generator[tuple[float, Size, Found], None, None]:
     """Each frame's time, size and detections, in order. Frames are searched on threads while the next are decoded.
 
-    `start` takes the frames' size, and returns their search and how many it may work on at once.
+    `start` takes the frames' size, and returns their search and how many it may work on at once. The search must not
+    keep the pixels.
     """
-    frames = ((frame.time, video.pixels(frame)) for frame in video.frames())
+    waiting = video.threads if video.threads > 1 else 0  # one thread searches a frame while that is still in its cache
+    frames = ((frame.time, video.pixels(frame, lasting=waiting)) for frame in video.frames())
     first = next(frames)
     find, workers = start((first[1].shape[1], first[1].shape[0]))
 
     def searched() -> Iterator[tuple[float, Size, Callable[[], Found]]]:
         ahead: deque[tuple[float, Size, Callable[[], Found]]] = deque()
         for time, pixels in itertools.chain([first], frames):
-            # One thread searches a frame while that is still in its cache.
-            result = partial(find, pixels) if video.threads == 1 else pool.submit(find, pixels).result
+            result = pool.submit(find, pixels).result if waiting else partial(find, pixels)
             ahead.append((time, (pixels.shape[1], pixels.shape[0]), result))
-            if video.threads == 1 or len(ahead) > video.threads:
+            if len(ahead) > waiting:
                 yield ahead.popleft()
         yield from ahead
 

@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -92,7 +93,7 @@ class Video:
         self.matrix: tuple[int, ...] = _NO_MATRIX
         self._live = live
         self._clocks: dict[int, _Clock] = {}
-        self._to_rgb = VideoReformatter()
+        self._to_rgb, self._lent = VideoReformatter(), deque[av.VideoFrame]()
 
     def reopen(self) -> AbstractContextManager["Video"]:
         """Another pass over the same video."""
@@ -187,11 +188,21 @@ class Video:
             matrix_name = _RARE_MATRICES.get(frame.colorspace, f"number {frame.colorspace}")
             raise ImageError(f"{self.name} has a rare colour matrix ({matrix_name}); export it in BT.709 or BT.2020")
 
-    def pixels(self, frame: Frame) -> np.ndarray:
-        """The frame as it is shown: (H, W, 3) uint8, with any strides."""
-        width = round(frame.stored.width * self.aspect)
+    def pixels(self, frame: Frame, lasting: int | None = None) -> np.ndarray:
+        """The frame as it is shown: (H, W, 3) uint8, with any strides.
+
+        With `lasting`, it may be overwritten after so many further frames. Fresh pages would triple the cost.
+        """
+        width, height = round(frame.stored.width * self.aspect), frame.stored.height
         with _explained(self.name):
-            return self.upright(self._to_rgb.reformat(frame.stored, width, format="rgb24", threads=1).to_ndarray())
+            if lasting is None or width % 16:  # PyAV fills no frame of another width
+                return self.upright(self._to_rgb.reformat(frame.stored, width, format="rgb24", threads=1).to_ndarray())
+            shown = self._lent.popleft() if len(self._lent) > lasting else None
+            if shown is None or (shown.width, shown.height) != (width, height):
+                shown = av.VideoFrame(width, height, "rgb24")
+            self._lent.append(shown)
+            self._to_rgb.reformat_to(frame.stored, shown, threads=1)
+        return self.upright(shown.to_ndarray())
 
     def upright(self, stored: np.ndarray) -> np.ndarray:
         """A view of stored rows and columns, turned and mirrored as a player does it."""

@@ -65,7 +65,7 @@ class _Sighting(NamedTuple):
 
     @property
     def centre(self) -> np.ndarray:
-        return xyxy_to_cxcywh(self.found.xyxy)[:2]
+        return (self.found.xyxy[:2] + self.found.xyxy[2:]) / 2
 
 
 @dataclass
@@ -125,8 +125,8 @@ def track(
         pending.append(_Pending(number, time, size, detections[:0], [], set()))
         evidence = weigh(detections, size) if weigh else np.full(len(detections), Evidence.CERTAIN)
         owners = _match(tracks, detections, evidence, time)
-        for row, found in enumerate(detections):
-            now = _Sighting(time, found, evidence[row])
+        for row, (found, grade) in enumerate(zip(detections, evidence.tolist(), strict=True)):
+            now = _Sighting(time, found, grade)
             if owner := owners.get(row):
                 _advance(owner, now, pending)
             else:

@@ -22,6 +22,9 @@ _WEB_SECRETS = re.compile(
     r"(?<=://)([^/?#:\[]*:(?!\d+([/?]|$)).*|[^/?#]*)@|;\w+=[^/?#]*|(?<=[/&_])(pass(word|wd)?|pwd)=[^/]*|[?#].*",
     re.DOTALL | re.IGNORECASE,
 )
+# A password that starts with digits and a slash reads as a port and a path, so the rest must tell them apart.
+_STREAM_LOGIN = re.compile(r"(?<=://)[^/?#\[]*:\d+[/?].*@", re.DOTALL)
+_WEB_LOGIN = re.compile(r"(?<=://)(?!localhost:)[^/?#:.\[]*:\d+[/?].*@(?=[\w-]+(\.[\w-]+)+(:\d+)?/)", re.DOTALL)
 _PATIENCE = 60  # seconds for which a download may stall
 _OTHER_SECRETS = re.compile(r"(?<=://)[^/@:]*:[^/]*@|\?\w+=.*", re.DOTALL)  # here a bare ? is a wildcard
 _UNFIT_IN_NAMES = re.compile(r'[\x00-\x1f<>"|?*/\\]')
@@ -47,8 +50,11 @@ def is_plain_web(source: str) -> bool:
 def without_secrets(url: str) -> str:
     """The address as names, records and messages show it: with no password, query or fragment."""
     if is_stream_url(url):
-        return _WEB_SECRETS.sub("", url)
-    return "::".join((_WEB_SECRETS if _WEB.match(link) else _OTHER_SECRETS).sub("", link) for link in _CHAIN.split(url))
+        return _WEB_SECRETS.sub("", _STREAM_LOGIN.sub("", url))
+    return "::".join(
+        _WEB_SECRETS.sub("", _WEB_LOGIN.sub("", link)) if _WEB.match(link) else _OTHER_SECRETS.sub("", link)
+        for link in _CHAIN.split(url)
+    )
 
 
 def steps(url: str) -> list[str]:
