@@ -1,7 +1,7 @@
 import numpy as np
 
 from gradet.engine.pyramid import Pyramid
-from gradet.learn.data.augmentation import cover_lower_halves, cut_by_frame
+from gradet.learn.data.augmentation import cover_lower_halves, cut_by_frame, defocus
 from gradet.learn.data.rendering import no_augmentations, render_greys
 
 COUNT, SIZE = 200, (40, 40)
@@ -27,6 +27,15 @@ def test_a_cut_looks_like_the_end_of_a_picture_and_leaves_about_half_or_more():
         sides.add(tuple(np.flatnonzero(padding)))
     assert sides == {(0,), (1,), (2,), (3,)}
     assert 0.35 < min(left) < 0.5 < np.median(left) < max(left) < 0.9
+
+
+def test_defocus_spreads_a_point_by_a_few_hundredths_of_the_object():
+    point, augmentations = np.zeros(SIZE, np.uint8), no_augmentations(COUNT)
+    point[19:21, 19:21] = 255
+    defocus(np.random.default_rng(0), augmentations, side=30, share=1)
+    profiles = rendered(augmentations, point).sum(1)
+    widths = np.sqrt(profiles @ (np.arange(40) - 19.5) ** 2 / profiles.sum(1) - 0.25) / 30
+    assert 0.02 < widths.min() < 0.04 and 0.1 < widths.max() < 0.12
 
 
 def test_a_cover_hides_the_lower_half_and_has_no_square_corners():
