@@ -25,7 +25,6 @@ from gradet.model import Model, read_model, write_model
 TRAINING = "faces-train/crops/train.json", "faces-train/scenes/train.json", "masks/train.json"
 VALIDATION = "faces-train/scenes/val.json"
 PORTRAIT, MASKED, PROFILE = 0.5, 3.0, 1.4  # how often each is drawn, against another face
-PATCHES = 12_000_000, 14_000_000, 22_000_000, 14_000_000  # for each net
 
 
 def weights(dataset: Dataset, examples: Examples, masks: Path) -> np.ndarray:
@@ -49,8 +48,6 @@ def main(data: Path, steps: Path, output: Path) -> None:
     examples = gather(dataset, [], rng, progress)
     plan = make_plan(examples, rng, progress, Choices(mirror=True, rotation=0))
     plan = replace(plan, views=plan.views._replace(weights=weights(dataset, examples, data / "masks")))
-    nets = (net._replace(patches=patches) for net, patches in zip(plan.budget.nets, PATCHES, strict=True))
-    plan = replace(plan, budget=plan.budget._replace(nets=tuple(nets)))
 
     def seeded(step: int) -> Plan:
         return replace(plan, rng=np.random.default_rng([1, step]))

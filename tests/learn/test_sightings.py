@@ -35,7 +35,7 @@ def test_sightings_lie_on_their_objects(astronaut, tmp_path):
     def find(pyramid, scope, angles):
         return engine.search(pyramid, scope, angles=angles)[:1]
 
-    seen, shares = sightings(np.random.default_rng(0), examples, find)
+    seen, shares = sightings(np.random.default_rng(0), examples, find, lean=20)
     assert seen[0, 0] == 0 and shares[0] > 0.7
     expected = overlap(cxcywh_to_xyxy(seen[:, 1:5]), cxcywh_to_xyxy(examples.boxes[seen[:, 0].astype(int)]))
     assert shares == pytest.approx(expected)

@@ -30,6 +30,7 @@ class NetBudget(NamedTuple):
     rounds: int  # of mining
     passed: float = 1.0  # the share of its false alarms that it passes on, unless it is the last
     wider: float = 0.0  # context that it sees beyond the base's
+    slack: float = 0.0  # of overlap by which its box may fall short, since a later net can still frame the object
 
 
 class _Hurry(NamedTuple):
@@ -64,6 +65,7 @@ class Budget(NamedTuple):
     masked: float  # share whose lower half is covered
     cut: float  # share that the picture's edge cuts deeply
     negated: float  # share whose light and dark are swapped
+    cast: float  # share that are in strongly coloured light
     defocused: float  # share that are out of focus
     sighted: float  # share that are shown in a box that a search gave, and not in a jittered one
     pose_weight: float  # of a box's errors, against 1 for the classes'
@@ -99,16 +101,28 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         mined_pixels=growing(1e7 * several**0.5, 2e9),
         mined_size=24 - 4 * abundance,
         nets=(
-            NetBudget(patches=growing(14e3 * several**0.9, 8e6), frozen=0, rounds=1, passed=between(0.18, 0.17)),
-            NetBudget(patches=growing(19e3 * several**0.9, 10e6), frozen=scarce, rounds=2, passed=between(0.16, 0.27)),
             NetBudget(
-                patches=growing(45e3 * several**0.9, 17e6),
+                patches=growing(14e3 * several**0.9, 8e6),
+                frozen=0,
+                rounds=1,
+                passed=between(0.18, 0.17),
+                slack=0.2 * abundance,
+            ),
+            NetBudget(
+                patches=growing(19e3 * several**0.9, 10e6),
+                frozen=scarce,
+                rounds=2,
+                passed=between(0.16, 0.27),
+                slack=0.15 * abundance,
+            ),
+            NetBudget(
+                patches=int(growing(45e3 * several**0.9, 17e6) * (1 - 0.3 * abundance)),
                 frozen=2 * scarce,
                 rounds=4 + int(abundance),
                 passed=0.3,
                 wider=0.25 * abundance,
             ),
-            NetBudget(patches=growing(37e3 * several**0.9, 14e6), frozen=0, rounds=5),
+            NetBudget(patches=growing(37e3 * several**0.9, 13e6), frozen=0, rounds=5),
         )[: 3 + (abundance > 0.85)],
         objects=12 + round(4 * abundance),
         rate=between(0.01, 0.025),
@@ -121,6 +135,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         masked=0.03 * abundance,
         cut=0.1 * abundance,
         negated=0.06 * max(1 - 4 * plenty, 0),
+        cast=0.04 * abundance,
         defocused=0.04 * abundance,
         sighted=0.8 * min(2 * abundance, 1) * (examples >= MANY),
         pose_weight=0.2 + 0.25 * abundance,

@@ -87,6 +87,8 @@ def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, 
     choices = choices or Choices()
     budget = budget_for(len(examples), len(examples.classes), choices.effort)
     symmetry = find_symmetry(examples, choices.mirror, choices.rotation)
+    if symmetry.rotations.any():  # sightings would show the examples only at their own angles
+        budget = budget._replace(sighted=0.0)
     views = _views(examples, symmetry.rotations)
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))
     shapes = _shapes(views, examples.labels[views.examples], budget.shape_spread)

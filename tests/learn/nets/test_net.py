@@ -48,7 +48,7 @@ def test_an_object_counts_as_far_as_the_corrected_box_frames_it():
     targets[:3, 0], targets[:3, 1] = 1, 4
     outputs, wrong = np.zeros_like(targets), np.zeros((4, 2))
     outputs[:, 1] = 4, 0, -4, 0  # boxes that are right, 0.4 of a side off, and 0.8 off
-    to_errors(outputs, targets, 1, wrong)
+    to_errors(outputs, targets, 1, 0.0, wrong)
     assert outputs[:, 0] == pytest.approx([-0.5, 0.5 - (0.6 / 1.4 - 0.3) / 0.3, 0.5, 0.5])
     assert wrong[:, 0] == pytest.approx(abs(outputs[:, 0]))
     assert wrong[:3, 1] == pytest.approx([0, 1 - (0.6 / 1.4 - 0.3) / 0.3, 1])

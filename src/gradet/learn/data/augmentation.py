@@ -65,6 +65,13 @@ def _cast_shadows(rng: np.random.Generator, augmentations: np.ndarray, chosen: n
     augmentations["shade"] = np.column_stack([heights[:, 0] * rng.normal(0, 0.25, count), depths])
 
 
+def cast_colours(rng: np.random.Generator, augmentations: np.ndarray, share: float) -> None:
+    """Light some patches in one strong colour, as a stage or a street lamp does."""
+    chosen = np.flatnonzero(rng.random(len(augmentations)) < share)
+    gains = np.exp(rng.normal(0, 0.9, (len(chosen), 3)))
+    augmentations["tint"][chosen, :3], augmentations["saturation"][chosen] = gains / gains.max(1, keepdims=True), 1
+
+
 def defocus(rng: np.random.Generator, augmentations: np.ndarray, side: float, share: float) -> None:
     """Leave some objects, which are `side` pixels large, with only as much detail as a small or distant one has."""
     chosen = np.flatnonzero(rng.random(len(augmentations)) < share)

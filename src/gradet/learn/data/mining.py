@@ -67,17 +67,19 @@ def mine(
     return rows[:, :-1], rows[:, -1]
 
 
-def sightings(rng: np.random.Generator, examples: Examples, find: Finder) -> tuple[np.ndarray, np.ndarray]:
+def sightings(rng: np.random.Generator, examples: Examples, find: Finder, lean: float) -> tuple[np.ndarray, np.ndarray]:
     """The candidates that lie on the examples, as `mine` gives boxes, and how far each overlaps its object.
 
     Those that are off are off in ways of their own, such as on the ear of a profile, which jitter would not show.
+    Most examples are searched at an angle, of mostly under `lean` degrees.
     """
     sizes = np.sqrt(examples.boxes[:, 2:].prod(1))
-    scopes = map(Scope, sizes * 2 ** rng.uniform(-1.1, -0.75, len(sizes)), 1.7 * sizes)
-    parts = [
-        suppress(find(chip, scope, np.zeros(1)), -np.inf, _REPEAT)[:, [X, Y, WIDTH, HEIGHT, ANGLE]]
-        for chip, scope in zip(examples.pyramids, scopes, strict=False)
-    ]
+    smallest = sizes * 2 ** rng.uniform(-1.1, -0.75, len(sizes))
+    angles = rng.normal(0, 0.6 * lean, (len(sizes), 1)) * (rng.random((len(sizes), 1)) < 0.6)
+    parts = []
+    for chip, least, size, angle in zip(examples.pyramids, smallest, sizes, angles, strict=False):
+        found = find(chip, Scope(least, 1.7 * size, rotation=180 * bool(angle[0])), angle)
+        parts.append(suppress(found, -np.inf, _REPEAT)[:, [X, Y, WIDTH, HEIGHT, ANGLE]])
     chips, boxes = np.arange(len(parts)).repeat([len(part) for part in parts]), np.vstack(parts)
     overlaps = overlap(cxcywh_to_xyxy(boxes[:, :4]), cxcywh_to_xyxy(examples.boxes[chips]))
     return np.column_stack([chips, boxes])[overlaps > _SIGHTED], overlaps[overlaps > _SIGHTED]

@@ -94,7 +94,7 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
         return _false_alarms(plan, model, pixels / 2, -np.inf, spread)
 
     def sighted() -> tuple[np.ndarray, np.ndarray]:
-        return sightings(plan.rng, plan.examples, _finder(model, -np.inf))
+        return sightings(plan.rng, plan.examples, _finder(model, -np.inf), model.lean)
 
     number = len(model.verifiers) + 1
     verifier = learn_verifier(plan, architecture, start, budget, false_alarms, sighted, f"Training net {number}")

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradet.engine.verifier import ANGLE_UNIT, SHIFT_UNIT
 from gradet.learn.data.augmentation import (
+    cast_colours,
     change_surroundings,
     cover_lower_halves,
     cut_by_frame,
@@ -87,6 +88,8 @@ class HardExampleSampler:
         # Background gets the same changes as objects, or the net would learn to look for the changes.
         frames = frames_of(in_shards(candidates, alarms), (self.patch[0] / context, self.patch[1] / context))
         augmentations = random_augmentations(rng, len(frames), min(self.patch), STRENGTH)
+        if budget.cast:
+            cast_colours(rng, augmentations, budget.cast)
         augmentations["saturation"] *= self.plan.colour
         augmentations["frame"] *= 1.5 / context
         if budget.negated:

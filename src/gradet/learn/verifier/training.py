@@ -75,7 +75,7 @@ def learn_verifier(
         gradients = net.zero_gradients()
         for shard in some:
             given, inputs = net.forward(rendered(minibatches, shard))
-            to_errors(given, minibatches.targets[shard], classes, wrong[shard])
+            to_errors(given, minibatches.targets[shard], classes, budget.slack, wrong[shard])
             net.backward(inputs, given * minibatches.weights[shard], gradients)
         return gradients
 
@@ -109,10 +109,10 @@ def learn_verifier(
 
 
 @kernel
-def to_errors(outputs: np.ndarray, targets: np.ndarray, classes: int, wrong: np.ndarray) -> None:
+def to_errors(outputs: np.ndarray, targets: np.ndarray, classes: int, slack: float, wrong: np.ndarray) -> None:
     """Replace the outputs by the gradient of cross-entropy for the classes, and of Huber's loss for the rest.
 
-    An object counts only as far as the net's own box frames it, so a score vouches for the box too.
+    An object counts only as far as the net's own box frames it, less the `slack`, so a score vouches for the box too.
     `wrong` gets each row's largest error in a class, and how far its box falls short of framing the object.
     """
     for n in range(len(outputs)):
@@ -122,7 +122,7 @@ def to_errors(outputs: np.ndarray, targets: np.ndarray, classes: int, wrong: np.
             apart = abs(outputs[n, at] - targets[n, at]) * SHIFT_UNIT
             shared *= max(min(side, true_side, (side + true_side) / 2 - apart), 0.0)
             ours, theirs = ours * side, theirs * true_side
-        framed = min(max((shared / (ours + theirs - shared) - _LOST) / (_FRAMED - _LOST), 0.0), 1.0)
+        framed = min(max((shared / (ours + theirs - shared) + slack - _LOST) / (_FRAMED - _LOST), 0.0), 1.0)
         wrong[n, 0], wrong[n, 1] = 0, 1 - framed
         for at in range(classes):
             outputs[n, at] = 1 / (1 + math.exp(-np.float64(outputs[n, at]))) - targets[n, at] * framed
