@@ -138,6 +138,19 @@ def load_like(typing: Any, memory: Any, index: Any, other: Any) -> Any:
 
 
 @intrinsic
+def load_runs(typing: Any, memory: Any, index: Any, gap: Any, other: Any) -> Any:
+    """As many bytes as another vector has: one run of 16 int32, or two that start `gap` apart."""
+    count = other.count * other.dtype.bitwidth // 32
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        run, starts = ir.VectorType(ir.IntType(32), 16), (args[1], builder.add(args[1], args[2]))[: count // 16]
+        runs = [builder.load(_address(context, builder, memory, args[0], start, run), align=1) for start in starts]
+        return builder.shuffle_vector(runs[0], runs[-1], constants(range(count)))
+
+    return Vector(memory.dtype, count)(memory, types.intp, types.intp, other), emit
+
+
+@intrinsic
 def store(typing: Any, memory: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, memory, args[0], args[1], args[2].type), align=1)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradet.engine.instructions import multiply_add
+from gradet.engine.instructions import has_wide_vectors, multiply_add
 from gradet.engine.jit import inline, routine
 from gradet.engine.lanes import (
     Lanes,
     Pointer,
     convert,
-    load,
+    load_like,
+    load_runs,
     maximum,
     minimum,
     pointer,
@@ -84,12 +85,12 @@ def right_factor(matrix: np.ndarray) -> np.ndarray:
 def product_tile(
     left: Pointer, rows: Pointer, last: int, taps: Pointer, depth: int, right: Pointer, pitch: int, start: Lanes
 ) -> tuple[Lanes, ...]:
-    """`start` plus ROWS × COLUMNS of the product. Rows past number `last` repeat it."""
+    """`start` plus ROWS × COLUMNS of the product, or twice the columns. Rows past number `last` repeat it."""
     p0, p1, p2 = pointer(left, rows[0]), pointer(left, rows[min(1, last)]), pointer(left, rows[min(2, last)])
     p3, p4, p5 = pointer(left, rows[min(3, last)]), pointer(left, rows[min(4, last)]), pointer(left, rows[min(5, last)])
     s0 = s1 = s2 = s3 = s4 = s5 = start
     for k in range(depth):
-        tap, column = taps[k], load(right, k * pitch, 16)
+        tap, column = taps[k], load_runs(right, k * pitch, depth * pitch, start)
         s0, s1 = multiply_add(s0, column, p0[tap]), multiply_add(s1, column, p1[tap])
         s2, s3 = multiply_add(s2, column, p2[tap]), multiply_add(s3, column, p3[tap])
         s4, s5 = multiply_add(s4, column, p4[tap]), multiply_add(s5, column, p5[tap])
@@ -125,11 +126,42 @@ def _byte_tile(
 ) -> tuple[Lanes, ...]:
     s0 = s1 = s2 = s3 = s4 = s5 = start
     for k in range(0, depth, _SWEEP):
-        some, zeros = min(depth - k, _SWEEP), splat(0, np.int16, 32)
+        some, zeros = min(depth - k, _SWEEP), reinterpret(start * 0, np.int16)
         t = product_tile(left, rows, last, pointer(taps, k), some, pointer(right, k * COLUMNS), COLUMNS, zeros)
         s0, s1, s2 = _widened(s0, t[0]), _widened(s1, t[1]), _widened(s2, t[2])
         s3, s4, s5 = _widened(s3, t[3]), _widened(s4, t[4]), _widened(s5, t[5])
     return s0, s1, s2, s3, s4, s5
+
+
+@inline
+def _convolve_columns(
+    left: Pointer,
+    rows: Pointer,
+    taps: Pointer,
+    fixed: tuple[Pointer, Pointer, Pointer],
+    shape: tuple[int, int, int],
+    kinds: tuple[bool, bool, bool],
+    out: Pointer,
+    column: int,
+    like: Lanes,
+) -> None:
+    (weights, starts, scales), (count, depth, channels), (bytes_in, bytes_out, rectified) = fixed, shape, kinds
+    right, start, lowest = pointer(weights, column * depth), load_like(starts, column, like), 0 if rectified else -32768
+    for row in range(0, count, ROWS):
+        last, some = min(count - row, ROWS) - 1, pointer(rows, row)
+        if not bytes_in:
+            sums = product_tile(left, some, last, taps, depth, right, COLUMNS, start)
+        elif has_wide_vectors():
+            sums = product_tile(left, some, last, taps, depth, view(right, np.uint32), COLUMNS, start)
+        else:
+            sums = _byte_tile(left, some, last, taps, depth, right, start)
+        scale = load_like(scales, column, convert(like, np.float32))
+        for i in range(ROWS):
+            scaled, at = convert(sums[i], np.float32) * scale, (row + min(i, last)) * channels + column
+            if bytes_out:
+                store(view(out, np.int8), at, convert(rounded(minimum(maximum(scaled, 0.0), _FULL_BYTE)), np.int8))
+            else:
+                store(out, at, maximum(convert(minimum(maximum(rounded(scaled), -32768), 32767), np.int16), lowest))
 
 
 @routine
@@ -146,22 +178,8 @@ def convolve(
 
     `kinds` tells whether the input is bytes, whether the output is, and whether it is rectified.
     """
-    (weights, starts, scales), (count, depth, channels), (bytes_in, bytes_out, rectified) = fixed, shape, kinds
-    lowest = 0 if rectified else -32768
-    for column in range(0, channels, COLUMNS):
-        right, start = pointer(weights, column * depth), load(starts, column, 16)
-        for row in range(0, count, ROWS):
-            last = min(count - row, ROWS) - 1
-            if bytes_in:
-                sums = _byte_tile(left, pointer(rows, row), last, taps, depth, right, start)
-            else:
-                sums = product_tile(left, pointer(rows, row), last, taps, depth, right, COLUMNS, start)
-            scale = load(scales, column, 16)
-            for i in range(ROWS):
-                scaled, at = convert(sums[i], np.float32) * scale, (row + min(i, last)) * channels
-                if bytes_out:
-                    whole = rounded(minimum(maximum(scaled, 0.0), _FULL_BYTE))
-                    store(view(out, np.int8), at + column, convert(whole, np.int8))
-                else:
-                    words = maximum(convert(minimum(maximum(rounded(scaled), -32768), 32767), np.int16), lowest)
-                    store(out, at + column, words)
+    doubled = shape[2] // (2 * COLUMNS) * 2 * COLUMNS if has_wide_vectors() else 0
+    for column in range(0, doubled, 2 * COLUMNS):
+        _convolve_columns(left, rows, taps, fixed, shape, kinds, out, column, splat(0, np.int32, 32))
+    for column in range(doubled, shape[2], COLUMNS):
+        _convolve_columns(left, rows, taps, fixed, shape, kinds, out, column, splat(0, np.int32, 16))
