@@ -31,12 +31,12 @@ def stages(detector: Detector, pixels: np.ndarray, effort: Effort) -> list[np.nd
 
 def main(labels: list[Path], efforts: list[Effort]) -> None:
     faces = gradet.load("face")
-    header("Labels", "Effort", "Sieve", "Net 1", "Net 2", "Net 3", "Reported")
-    for path in labels:
-        images = read_labels(path).images
-        for effort in efforts:
+    for effort in efforts:
+        nets = (f"Net {number + 1}" for number in range(len(faces.engine(effort).verifiers)))
+        header("Labels", "Effort", "Sieve", *nets, "Reported")
+        for path in labels:
             kept, counts = [], []
-            for image in images:
+            for image in read_labels(path).images:
                 found, truth = stages(faces, image.read(), effort), image.boxes[~image.ignored]
                 kept.append([overlaps(truth, boxes).max(1, initial=0) > OVERLAP for boxes in found])
                 counts.append(list(map(len, found)))

@@ -48,6 +48,7 @@ def main(data: Path, steps: Path, output: Path) -> None:
     examples = gather(dataset, [], rng, progress)
     plan = make_plan(examples, rng, progress, Choices(mirror=True, rotation=0))
     plan = replace(plan, views=plan.views._replace(weights=weights(dataset, examples, data / "masks")))
+    plan = replace(plan, budget=plan.budget._replace(swapped=plan.budget.swapped / 2))  # shoulders tell of a face
 
     def seeded(step: int) -> Plan:
         return replace(plan, rng=np.random.default_rng([1, step]))
@@ -59,7 +60,7 @@ def main(data: Path, steps: Path, output: Path) -> None:
 
     steps.mkdir(exist_ok=True)
     model = eased(kept(0, learn_sieve), (1, 1, 1, 1))
-    for step in (1, 2, 3, 4):
+    for step in range(1, len(plan.budget.nets) + 1):
         model = kept(step, with_next_net, model)
     model = for_use(seeded(5), model)
     trial = try_out(model, read_labels(data / VALIDATION).images)

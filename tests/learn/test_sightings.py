@@ -8,7 +8,8 @@ from PIL import Image
 from shapes import labels, scene
 
 import gradet
-from gradet.boxes import cxcywh_to_xyxy, overlap, overlaps, xywh_to_xyxy
+from gradet.boxes import overlaps, xywh_to_xyxy
+from gradet.engine.candidates import LOG_ODDS
 from gradet.engine.search import Engine
 from gradet.engine.verifier import SHIFT_UNIT
 from gradet.labels import Dataset, LabelledImage, read_labels
@@ -26,19 +27,32 @@ def gathered(dataset):
     return chips.gather(dataset, [], np.random.default_rng(0), Progress(False))
 
 
-def test_sightings_lie_on_their_objects(astronaut, tmp_path):
+def test_sightings_lie_on_their_objects(astronaut, tmp_path, monkeypatch):
+    monkeypatch.setattr(chips, "MANY", 1)
     Image.fromarray(astronaut).save(tmp_path / "a.png")
-    boxes = np.array([[177.0, 66, 273, 180], [20, 400, 100, 490]])  # the face, and a sleeve
+    boxes = np.array([[177.0, 66, 273, 180], [255, 66, 351, 180]])  # the face, and a box whose chip shows that too
     image = LabelledImage(tmp_path / "a.png", boxes, np.zeros(2, int), np.zeros(2, bool), np.zeros((2, 0, 2)))
     examples, engine = gathered(Dataset(("face",), (), (image,))), Engine(gradet.load("face").model)
 
     def find(pyramid, scope, angles):
-        return engine.search(pyramid, scope, angles=angles)[:1]
+        found = engine.search(pyramid, scope, angles=angles)[:1]
+        assert found[0, LOG_ODDS] > 3
+        return found
 
     seen, shares = sightings(np.random.default_rng(0), examples, find, lean=20)
-    assert seen[0, 0] == 0 and shares[0] > 0.7
-    expected = overlap(cxcywh_to_xyxy(seen[:, 1:5]), cxcywh_to_xyxy(examples.boxes[seen[:, 0].astype(int)]))
-    assert shares == pytest.approx(expected)
+    assert seen[:, 0].tolist() == [0] and shares[0] > 0.7
+    assert seen[0, 1:5] == pytest.approx(examples.boxes[0], abs=6)
+
+
+@pytest.mark.parametrize(
+    ("extra", "rotation", "sighted"), [([], 0, True), ([], 30, False), ([[0, 0, 90, 90]] * 2, 0, False)]
+)
+def test_sightings_are_only_for_upright_objects_that_lie_apart(extra, rotation, sighted, tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "budget_for", lambda *given: budget_for(5000, 1))
+    extra = [[x + 20 * number, *rest] for number, (x, *rest) in enumerate(extra)]
+    examples = gathered(read_labels(labels(tmp_path, ["left"], 3, extra)))
+    made = plan.make_plan(examples, np.random.default_rng(0), Progress(False), Choices(mirror=False, rotation=rotation))
+    assert bool(made.budget.sighted) == sighted
 
 
 def test_the_targets_of_a_sighting_lead_back_to_its_object_also_in_a_mirror(tmp_path):
@@ -76,9 +90,12 @@ def test_the_budget_for_very_many_examples_trains_four_nets_that_work_at_every_e
     quick = many._replace(nets=nets, rate=few.rate, goals=few.goals, windows=2000, draws=200, mined_pixels=2e6)
     monkeypatch.setattr(plan, "budget_for", lambda *given: quick)
     monkeypatch.setattr(chips, "MANY", 1)
+    add, added = HardExampleSampler.add_sightings, []
+    monkeypatch.setattr(HardExampleSampler, "add_sightings", lambda *given: added.append(len(given[1])) or add(*given))
     detector = gradet.train(labels(tmp_path, ["left"], 6), mirror=False, rotation=0)
     picture, boxes = scene(np.random.default_rng(1), astronaut, ["left"])
     assert len(detector.model.verifiers) == 4 > len(budget_for(50_000, 1, "fast").nets)
+    assert len(added) == 4 and min(added) >= 6
     for effort in ("fast", "best", "thorough"):
         found = detector.detect(picture, effort=effort, threshold=0.05)
         assert overlaps(found.xyxy[:1], xywh_to_xyxy(np.array(boxes))).item() > 0.6

@@ -91,6 +91,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         return int(few * (many / few) ** plenty**1.4)
 
     scarce = int(plenty < 0.2)  # so few examples would only spoil the base's first layers
+    fourth = abundance > 0.85 and effort == "best"  # so many can teach a larger net than the base has
     several = min(classes, 4)  # classes that share the nets get more time
     length = between(1, 2.4) * (1 + math.log2(classes) / 8)
     budget = Budget(
@@ -116,20 +117,20 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
                 slack=0.15 * abundance,
             ),
             NetBudget(
-                patches=int(growing(45e3 * several**0.9, 17e6) * (1 - 0.3 * abundance)),
+                patches=int(growing(45e3 * several**0.9, 17e6) * (1 - 0.3 * fourth)),
                 frozen=2 * scarce,
                 rounds=4 + int(abundance),
                 passed=0.3,
                 wider=0.25 * abundance,
             ),
             NetBudget(patches=growing(37e3 * several**0.9, 13e6), frozen=0, rounds=5),
-        )[: 3 + (abundance > 0.85)],
+        )[: 3 + fourth],
         objects=12 + round(4 * abundance),
         rate=between(0.01, 0.025),
         sure=between(30, 4),
         prior=1 - plenty,
         memory=between(0.5, 0.2),
-        swapped=between(0.3, 0.1) * (1 - abundance / 2),
+        swapped=between(0.3, 0.1),
         hidden=0.15,
         crowded=0.25 * max(1 - 2 * plenty, 0) * (examples < MANY),
         masked=0.03 * abundance,
@@ -146,10 +147,10 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
 
 
 def _hurried(budget: Budget, several: int) -> Budget:
-    """A shorter sieve, three nets, and only the larger ones' last layers, which need longer to tell classes apart."""
+    """A shorter sieve, and only the last layers of the larger nets, which need longer to tell classes apart."""
     nets = (
         net._replace(patches=int(net.patches * hurry.share * several**0.5), frozen=hurry.frozen, rounds=hurry.rounds)
-        for net, hurry in zip(budget.nets, _HURRIES, strict=False)
+        for net, hurry in zip(budget.nets, _HURRIES, strict=True)
     )
     goals = tuple(goal._replace(arrangements=8 * round(goal.arrangements / 16)) for goal in budget.goals)
     return budget._replace(

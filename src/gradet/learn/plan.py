@@ -18,6 +18,7 @@ OBJECT_SIZE = 10.0  # pixels in the sieve's window
 _THINNEST = 4.5  # pixels across a long object there
 _LONGEST = 120.0
 _MAX_SHAPES = 5
+_RARE = 0.02  # a share of the examples
 _STEP = 15  # degrees between views
 
 
@@ -87,7 +88,8 @@ def make_plan(examples: Examples, rng: np.random.Generator, progress: Progress, 
     choices = choices or Choices()
     budget = budget_for(len(examples), len(examples.classes), choices.effort)
     symmetry = find_symmetry(examples, choices.mirror, choices.rotation)
-    if symmetry.rotations.any():  # sightings would show the examples only at their own angles
+    # Sightings show no other angles, need surroundings, and cannot tell an object from a neighbour that overlaps it.
+    if symmetry.rotations.any() or max(examples.cropped.mean(), examples.overlapping) > _RARE:
         budget = budget._replace(sighted=0.0)
     views = _views(examples, symmetry.rotations)
     min_size = float(np.clip(0.9 * np.percentile(examples.sizes, 25), 8, 24))

@@ -1,7 +1,7 @@
 import numpy as np
 
 from gradet.engine.pyramid import Pyramid
-from gradet.learn.data.augmentation import cover_lower_halves, cut_by_frame, defocus
+from gradet.learn.data.augmentation import cast_colours, cover_lower_halves, cut_by_frame, defocus
 from gradet.learn.data.rendering import no_augmentations, render_greys
 
 COUNT, SIZE = 200, (40, 40)
@@ -27,6 +27,13 @@ def test_a_cut_looks_like_the_end_of_a_picture_and_leaves_about_half_or_more():
         sides.add(tuple(np.flatnonzero(padding)))
     assert sides == {(0,), (1,), (2,), (3,)}
     assert 0.35 < min(left) < 0.5 < np.median(left) < max(left) < 0.9
+
+
+def test_coloured_light_dims_some_channels_far_and_burns_out_none():
+    augmentations = no_augmentations(COUNT)
+    cast_colours(np.random.default_rng(0), augmentations, share=1)
+    gains = augmentations["tint"][:, :3]
+    assert (gains.max(1) == 1).all() and np.median(gains.min(1)) < 0.4 and set(gains.argmax(1)) == {0, 1, 2}
 
 
 def test_defocus_spreads_a_point_by_a_few_hundredths_of_the_object():

@@ -53,3 +53,6 @@ def test_an_object_counts_as_far_as_the_corrected_box_frames_it():
     assert wrong[:, 0] == pytest.approx(abs(outputs[:, 0]))
     assert wrong[:3, 1] == pytest.approx([0, 1 - (0.6 / 1.4 - 0.3) / 0.3, 1])
     assert outputs[:, 1].tolist() == [0, -1, -1, 0]
+    outputs[:] = 0
+    to_errors(outputs, targets, 1, 0.2, wrong)  # with slack, a box that is 0.4 off counts in full
+    assert outputs[:, 0].tolist() == [-0.5, -0.5, -0.5, 0.5]

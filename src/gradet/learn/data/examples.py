@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from gradet.boxes import areas, xyxy_to_cxcywh
+from gradet.boxes import areas, intersecting, overlap, xyxy_to_cxcywh
 from gradet.engine.pyramid import Pyramid
 from gradet.errors import LabelError
 from gradet.labels import Dataset, LabelledImage
@@ -23,6 +23,7 @@ BACKGROUND_PIXELS = 600e6  # in all, which takes about 3.5 GB; larger collection
 _LEAST_BACKGROUND_PIXELS = 200e3  # for one picture
 _PIXELS_AN_OBJECT = 3e6
 _CLUTTER = 4
+_NEIGHBOUR = 0.15  # overlap from which a box on one object may count as on the other
 MANY = 1000  # examples, from which a detector's mistakes on them are like those on new objects
 
 
@@ -49,6 +50,7 @@ class Examples:
     The backgrounds' pyramids follow the chips. `tables` stacks every pyramid's table, for the kernels.
     `sizes` are the objects' sizes in their own pictures, and `sources` those pictures' numbers in the dataset.
     `slants` tell how far each lies along a diagonal of its box: from 1, top left to bottom right, to -1.
+    `overlapping` is the share of them that another labelled object overlaps.
     """
 
     classes: tuple[str, ...]
@@ -62,6 +64,7 @@ class Examples:
     backgrounds: tuple[Background, ...]
     pyramids: tuple[Pyramid, ...]
     tables: np.ndarray
+    overlapping: float = 0.0
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -142,7 +145,14 @@ def gather(dataset: Dataset, backgrounds: Sequence[Path], rng: np.random.Generat
     kept = tuple(Background(len(chips) + number, *parts) for number, parts in enumerate(labelled))
     tables = np.stack([pyramid.table for pyramid in pyramids])
     names = dataset.classes, dataset.keypoint_names
-    return Examples(*names, boxes, labels, keypoints, sizes, sources, _slants(tables, boxes), kept, pyramids, tables)
+    columns = boxes, labels, keypoints, sizes, sources, _slants(tables, boxes)
+    return Examples(*names, *columns, kept, pyramids, tables, sum(map(_overlapped, dataset.images)) / len(boxes))
+
+
+def _overlapped(image: LabelledImage) -> int:
+    boxes = image.boxes[~image.ignored]
+    rows, others = intersecting(boxes, boxes)
+    return len(np.unique(rows[(rows != others) & (overlap(boxes[rows], boxes[others]) > _NEIGHBOUR)]))
 
 
 def _slants(tables: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -22,9 +22,10 @@ _WEB_SECRETS = re.compile(
     r"(?<=://)([^/?#:\[]*:(?!\d+([/?]|$)).*|[^/?#]*)@|;\w+=[^/?#]*|(?<=[/&_])(pass(word|wd)?|pwd)=[^/]*|[?#].*",
     re.DOTALL | re.IGNORECASE,
 )
-# A password that starts with digits and a slash reads as a port and a path, so the rest must tell them apart.
-_STREAM_LOGIN = re.compile(r"(?<=://)[^/?#\[]*:\d+[/?].*@", re.DOTALL)
-_WEB_LOGIN = re.compile(r"(?<=://)(?!localhost:)[^/?#:.\[]*:\d+[/?].*@(?=[\w-]+(\.[\w-]+)+(:\d+)?/)", re.DOTALL)
+# A password that starts with digits and a slash reads as a port and a path. The path of a file may well hold an @, so
+# there a plain host must follow it.
+_LIKE_A_PORT = r"(?<=://)(?![\d.]+:)[^/?#:@\[]*:\d+[/?][^=]*@"
+_STREAM_LOGIN, _WEB_LOGIN = re.compile(_LIKE_A_PORT), re.compile(_LIKE_A_PORT + r"(?=((\d+\.){3}\d+|[\w.-]+:\d+)(/|$))")
 _PATIENCE = 60  # seconds for which a download may stall
 _OTHER_SECRETS = re.compile(r"(?<=://)[^/@:]*:[^/]*@|\?\w+=.*", re.DOTALL)  # here a bare ? is a wildcard
 _UNFIT_IN_NAMES = re.compile(r'[\x00-\x1f<>"|?*/\\]')
@@ -50,7 +51,7 @@ def is_plain_web(source: str) -> bool:
 def without_secrets(url: str) -> str:
     """The address as names, records and messages show it: with no password, query or fragment."""
     if is_stream_url(url):
-        return _WEB_SECRETS.sub("", _STREAM_LOGIN.sub("", url))
+        return _WEB_SECRETS.sub("", (_WEB_LOGIN if _WEB.match(url) else _STREAM_LOGIN).sub("", url))
     return "::".join(
         _WEB_SECRETS.sub("", _WEB_LOGIN.sub("", link)) if _WEB.match(link) else _OTHER_SECRETS.sub("", link)
         for link in _CHAIN.split(url)
