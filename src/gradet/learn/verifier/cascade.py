@@ -22,6 +22,7 @@ TILT = 22.5
 _TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the next one is trained
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
 _SECOND_LOOK = -3.5  # and above which a candidate is worth looking at again
+_FOURTH_MEMORY = 0.4  # a fourth net takes that second look, and the third's verdict is nearly as good as its own
 _SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
 _ANY_OBJECT = 0.5  # how much of the base's own verdict a class starts with
 _CONVINCING = 5  # examples of a class
@@ -111,10 +112,12 @@ def for_use(plan: Plan, model: Model) -> Model:
         model = _passing(plan, model, passed.passed)
         verifier = replace(verifier, memory=budget.memory, threshold=_SECOND_LOOK, sure=budget.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
+    if fourth := len(model.verifiers) > len(ARCHITECTURES):
+        model = replace(model, verifiers=(*model.verifiers[:-1], replace(model.verifiers[-1], memory=_FOURTH_MEMORY)))
     # A net that has seen two or three examples is as sure as one that has seen ten, and far more often wrong.
     trust = min(len(plan.examples) / len(model.classes) / _CONVINCING, 1)
     calibration = trust * _CALIBRATION[0], trust * _CALIBRATION[1]
-    return replace(model, second_look=True, crowds=budget.crowded > 0, calibration=calibration)
+    return replace(model, second_look=not fourth, crowds=budget.crowded > 0, calibration=calibration)
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
