@@ -24,7 +24,7 @@ def stages(detector: Detector, pixels: np.ndarray, effort: Effort) -> list[np.nd
     scope = engine.scope(width, height, None, None, rotation=0)
     pyramid = engine.pyramid(pixels, scope)
     sieved = scan(engine.program, pyramid, engine.tiles(pyramid, scope), engine.strict_step)
-    passed = map(pass_on, engine.model.verifiers, engine.cascade(pyramid, sieved, scope)[1:])
+    passed = map(pass_on, engine.model.verifiers, engine.cascade(pyramid, sieved, scope)[1:], strict=False)
     boxes = [cxcywh_to_xyxy(found[:, [X, Y, WIDTH, HEIGHT]]) for found in (sieved, *passed)]
     return [*boxes, detector.detect(pixels, effort=effort).xyxy]
 

@@ -1,5 +1,6 @@
 """The manual's Python examples run, on a photo and a clip with one face."""
 
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -78,3 +79,8 @@ def test_the_recipes_find_the_face_and_the_button(run_page, desktop):
     assert desktop.clicks == [pytest.approx((44, 58), abs=1)]
     with pytest.raises(LookupError, match="photo is not on the screen"):
         names["locate_on_screen"](gradet.template("photo.jpg"))
+
+
+@pytest.mark.parametrize("name", [name for name in gradet.__all__ if inspect.isfunction(getattr(gradet, name))])
+def test_tools_can_read_each_function_s_signature(name):
+    assert inspect.signature(getattr(gradet, name)).parameters

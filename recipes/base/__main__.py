@@ -8,7 +8,6 @@ import argparse
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -25,8 +24,6 @@ CLASSES, MEMBERS, SCENES = 2032, 30, 400
 BUNDLED_SCENES = 24
 LESSONS = {"classes": 496, "patches": 4e6}, {"classes": 1008, "patches": 6e6}, {"classes": CLASSES, "patches": 10e6}
 
-Result = TypeVar("Result")
-
 
 def draw(clip_art: Path) -> tuple[list, list]:
     """Each class's members with their boxes, and the scenes."""
@@ -39,7 +36,7 @@ def draw(clip_art: Path) -> tuple[list, list]:
     return members, [photographed(rng, picture) for picture in scenes]
 
 
-def kept(path: Path, make: Callable[..., Result], *arguments: object) -> Result:
+def kept[Result](path: Path, make: Callable[..., Result], *arguments: object) -> Result:
     if not path.exists():
         with atomic_write(path) as temporary:
             temporary.write_bytes(pickle.dumps(make(*arguments)))

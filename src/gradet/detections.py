@@ -120,20 +120,21 @@ class Detections:
     @overload
     def __getitem__(self, rows: int | np.integer) -> Detection: ...
     @overload
-    def __getitem__(self, rows: slice | list | np.ndarray) -> "Detections": ...
-    def __getitem__(self, rows: Any) -> "Detection | Detections":
+    def __getitem__(self, rows: slice | list | np.ndarray) -> Detections: ...
+    def __getitem__(self, rows: Any) -> Detection | Detections:
         xyxy, scores, labels, keypoints, angles = (column[rows] for column in self._columns())
         if isinstance(rows, int | np.integer):
             return Detection(xyxy, float(scores), str(labels), keypoints, float(angles))
         return Detections(xyxy, scores, labels, keypoints, angles, self.keypoint_names, self.size)
 
     def __iter__(self) -> Iterator[Detection]:
-        return map(
-            Detection, self.xyxy, self.scores.tolist(), self.labels.tolist(), self.keypoints, self.angles.tolist()
-        )
+        columns = self.xyxy, self.scores.tolist(), self.labels.tolist(), self.keypoints, self.angles.tolist()
+        return map(Detection, *columns, strict=True)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Detections) and all(map(np.array_equal, self._columns(), other._columns()))
+        return isinstance(other, Detections) and all(
+            map(np.array_equal, self._columns(), other._columns(), strict=True)
+        )
 
     def __repr__(self) -> str:
         rows = [

@@ -23,7 +23,7 @@ _SIZE_TOLERANCE = 1.25  # a box may be this far outside the sizes asked for, sin
 _BUNDLED = Path(__file__).parent / "models"
 
 
-def load(model: StrPath = "face") -> "Detector":
+def load(model: StrPath = "face") -> Detector:
     """Open a bundled model by name, such as "face", or by its path a model file or a ratio template (.toml)."""
     bundled = {path.stem: path for pattern in ("*.gradet", "*.toml") for path in _BUNDLED.glob(pattern)}
     path = bundled.get(model, Path(model)) if isinstance(model, str) else Path(model)

@@ -64,7 +64,7 @@ def identity(path: StrPath) -> tuple[int, int] | str | None:
     """The same for every name of one file, through links and on file systems that ignore case. None for no file."""
     try:
         status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     # Some network and cloud drives give every file the number 0, which makes `samefile` true of any two.
     return (status.st_dev, status.st_ino) if status.st_ino else folded(os.path.realpath(path))

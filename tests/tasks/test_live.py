@@ -135,7 +135,7 @@ def test_a_recording_plays_after_an_interrupt_and_is_not_replaced(name, faces, f
     with pytest.raises(KeyboardInterrupt):
         gradet.blur_file(faces, pictures(), tmp_path / name, style="fill", delay=0.1, rate=25)
     times, shown = clips.shown(tmp_path / name)
-    assert times == pytest.approx(np.arange(9) / 25, abs=0.002) and all(map(blank, shown, range(9)))
+    assert times == pytest.approx(np.arange(9) / 25, abs=0.002) and all(map(blank, shown, range(9), strict=True))
     assert shown[0][-1, -1] == pytest.approx(frames[0][-1, -1].astype(int), abs=5)
     with pytest.raises(gradet.GradetError, match="overwritten"):
         gradet.blur_file(faces, frames, tmp_path / name)
@@ -151,7 +151,7 @@ def test_blur_sits_between_two_ffmpegs_and_loses_no_frame_or_sound(clip, start, 
     after = start(*FFMPEG, "-i", "-", "-c", "copy", tmp_path / "a.mkv", stdin=blur.stdout)
     assert after.wait(120) == blur.wait(120) == 0
     times, shown = clips.shown(tmp_path / "a.mkv")
-    assert np.diff(times) == pytest.approx([0.04] * 23, abs=0.002) and all(map(blank, shown, range(12)))
+    assert np.diff(times) == pytest.approx([0.04] * 23, abs=0.002) and all(map(blank, shown, range(12), strict=False))
     with av.open(tmp_path / "a.mkv") as copy:
         sound = np.hstack([piece.to_ndarray() for piece in copy.decode(audio=0)])
     assert (abs(sound) > 0.1).sum() > 0.75 * 0.96 * 48000

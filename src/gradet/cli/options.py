@@ -44,7 +44,7 @@ class Target:
         """The files, or the bundled name, that the detector comes from."""
         return list(map(str, self.template)) if self.template else ["face" if self.model is None else self.model]
 
-    def detector(self) -> "gradet.Detector":
+    def detector(self) -> gradet.Detector:
         if self.template and self.model is not None:
             raise gradet.GradetError("--template takes the place of --model; give only one of them")
         if self.template:

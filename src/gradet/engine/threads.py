@@ -4,9 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
 def cores() -> int:
@@ -14,7 +11,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_parallel(job: Callable[[int], Result], count: int, threads: int) -> list[Result]:
+def in_parallel[Result](job: Callable[[int], Result], count: int, threads: int) -> list[Result]:
     """[job(0), ..., job(count - 1)]. No pool outlives the call, so a later fork is safe."""
     if min(count, threads) <= 1:
         return [job(index) for index in range(count)]

@@ -55,7 +55,7 @@ def cover(
 
 def _coarse(region: np.ndarray, cells: list[int], style: str) -> np.ndarray:
     """What is left of a region in the means of so many columns and rows of cells."""
-    (into_x, out_of_x), (into_y, out_of_y) = map(_resamplers, region.shape[::-1], cells, (style, style))
+    (into_x, out_of_x), (into_y, out_of_y) = map(_resamplers, region.shape[::-1], cells, (style, style), strict=True)
     means = into_y @ region.astype(np.float32) @ into_x.T
     values = out_of_y @ (means @ out_of_x.T)
     values.clip(means.min(), means.max(), out=values)

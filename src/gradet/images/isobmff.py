@@ -17,14 +17,14 @@ class Box(NamedTuple):
     end: int
 
     @classmethod
-    def root(cls, file: BinaryIO) -> "Box":
+    def root(cls, file: BinaryIO) -> Box:
         return cls(file, b"", 0, file.seek(0, 2))
 
     def read(self) -> bytes:
         self.file.seek(self.start)
         return self.file.read(self.end - self.start)
 
-    def children(self, skip: int = 0) -> Iterator["Box"]:
+    def children(self, skip: int = 0) -> Iterator[Box]:
         """The boxes inside, which follow `skip` bytes of the box's own fields."""
         start = self.start + skip
         while start + 8 <= self.end:
@@ -36,7 +36,7 @@ class Box(NamedTuple):
             yield Box(self.file, kind, start + header, min(start + size, self.end))
             start += size
 
-    def find(self, kind: bytes, *inner: bytes) -> Iterator["Box"]:
+    def find(self, kind: bytes, *inner: bytes) -> Iterator[Box]:
         """Every box at the end of a path of kinds."""
         for child in self.children(4 if self.kind == b"meta" else 0):
             if child.kind == kind:

@@ -110,7 +110,7 @@ def read_orientation(image: Image.Image) -> int:
         if isinstance(image, PngImagePlugin.PngImageFile) and image.tile and image.fp:
             _read_late_exif(image, image.fp)  # the PNG reader's own getexif decodes the whole picture for that
         value = Image.Image.getexif(image).get(Base.Orientation)
-    except (SyntaxError, ValueError, OSError):
+    except SyntaxError, ValueError, OSError:
         return 1
     return value if isinstance(value, int) and 1 <= value <= 8 else 1
 
@@ -172,7 +172,7 @@ def _enable_heic(name: str) -> None:
 def _explained(name: str) -> Iterator[None]:
     try:
         yield
-    except (ImageError, MemoryError):
+    except ImageError, MemoryError:
         raise
     except Image.DecompressionBombError:
         raise _too_large(name) from None

@@ -63,10 +63,10 @@ def shared_pictures(images: Iterable[LabelledImage], others: Iterable[LabelledIm
     """Those of `images` that are among `others` too: the same file by any path, a copy of it, or the same array."""
 
     def length(image: LabelledImage) -> int:
-        return image.path.stat().st_size if image.data is None else memoryview(image.data).nbytes  # type: ignore[arg-type]
+        return image.path.stat().st_size if image.data is None else memoryview(image.data).nbytes
 
     def digest(image: LabelledImage) -> bytes:
-        return hashlib.sha256(image.path.read_bytes() if image.data is None else image.data).digest()  # type: ignore[arg-type]
+        return hashlib.sha256(image.path.read_bytes() if image.data is None else image.data).digest()
 
     ours, theirs = ([(length(image), image) for image in group] for group in (images, others))
     lengths = {size for size, _ in ours} & {size for size, _ in theirs}  # so that few files are read

@@ -72,7 +72,7 @@ class Budget(NamedTuple):
     near_misses: int  # boxes around the objects to add to the background, where mining finds too few
     distortion: float  # extra stretch, for the views that the examples lack
 
-    def shortened(self, share: float) -> "Budget":
+    def shortened(self, share: float) -> Budget:
         """The nets train for this share of their time."""
         nets = (n._replace(patches=int(n.patches * share), rounds=math.ceil(n.rounds * share)) for n in self.nets)
         return self._replace(nets=tuple(nets))

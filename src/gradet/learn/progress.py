@@ -2,9 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 class Progress:
@@ -13,7 +10,7 @@ class Progress:
     def __init__(self, shown: bool | None = False) -> None:
         self.shown = sys.stderr.isatty() if shown is None else shown
 
-    def __call__(self, items: Sequence[Item], what: str) -> Iterator[Item]:
+    def __call__[Item](self, items: Sequence[Item], what: str) -> Iterator[Item]:
         if not self.shown:
             return iter(items)
         from rich.console import Console

@@ -149,7 +149,7 @@ class Stage:
         weights: ArrayLike | None = None,
         cumulative: bool = False,
         leniency: float = 0.0,
-    ) -> "Stage":
+    ) -> Stage:
         """A stage from lists of tests. Weights default to one."""
         tests = np.reshape([test for arrangement in arrangements for test in arrangement], (-1, len(Test._fields)))
         sizes = np.array([len(arrangement) for arrangement in arrangements])
@@ -177,7 +177,7 @@ class Cell:
     window: Pair
     box: tuple[float, float]
     stages: tuple[Stage, ...]
-    children: tuple["Cell", ...] = ()
+    children: tuple[Cell, ...] = ()
     stride: int = 1
     phase: Pair = (0, 0)
     label: int = 0
@@ -205,7 +205,7 @@ class Cell:
             _require(count <= MAX_COUNT, f"a count may not exceed {MAX_COUNT}")
             _require((stage.tests[:, 1:3] < self.window).all(), "a test lies outside its window")
 
-    def walk(self) -> Iterator["Cell"]:
+    def walk(self) -> Iterator[Cell]:
         """This cell and all below it, parents first."""
         yield self
         for child in self.children:

@@ -2,13 +2,11 @@
 
 import graphlib
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from gradet.model.form import Cell, Model, RatioPlane, Stage, Test
-
-Node = TypeVar("Node", bound=Hashable)
 
 
 class Region(NamedTuple):
@@ -29,7 +27,7 @@ class Relation(NamedTuple):
     margin: float = 0.0
 
 
-def find_cycle(edges: Iterable[tuple[Node, Node]]) -> list[Node]:
+def find_cycle[Node: Hashable](edges: Iterable[tuple[Node, Node]]) -> list[Node]:
     """Nodes that would each be brighter than the next, from one back to itself. It is empty for a valid graph."""
     sorter: graphlib.TopologicalSorter[Node] = graphlib.TopologicalSorter()
     for brighter, darker in edges:

@@ -9,12 +9,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, TypeVar
+from typing import Any
 
 from gradet.errors import GradetError
 from gradet.tasks.batch.outputs import InTheWay
-
-Result = TypeVar("Result")
 
 
 def explained(error: Exception) -> str:
@@ -36,7 +34,7 @@ class Worker:
     def __init__(self) -> None:
         self._pipe: Connection | None = None
 
-    def call(self, function: Callable[..., Result], *arguments: object) -> Result:
+    def call[Result](self, function: Callable[..., Result], *arguments: object) -> Result:
         """Run a function there, and wait for it."""
         if not self._pipe:
             self._pipe, theirs = multiprocessing.Pipe()
@@ -45,7 +43,7 @@ class Worker:
         try:
             self._pipe.send((function, arguments))
             result, error = self._pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.rest()
             raise GradetError("its process was ended, perhaps for lack of memory; close other programs") from None
         if error:

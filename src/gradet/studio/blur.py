@@ -184,7 +184,7 @@ class Blur:
         searched = self._searched
         return sorted(self.folder.names, key=lambda name: -searched[name].doubt if name in searched else 1)
 
-    def _job(self) -> "covers.Blur":
+    def _job(self) -> covers.Blur:
         return _job(self.style, self.folder.own(MODEL) if self._own_model else None, self._own_model)
 
     def _search(self, name: str) -> _Searched:
@@ -212,7 +212,7 @@ class Blur:
 
 
 @cache
-def _job(style: Style, model: Path | None, _saved: int) -> "covers.Blur":
+def _job(style: Style, model: Path | None, _saved: int) -> covers.Blur:
     from gradet.tasks import blur, covers
 
     return covers.Blur.of([gradet.load(each) for each in ("face", model) if each], style, blur.MARGIN)

@@ -26,11 +26,11 @@ _PART = 0.7  # share of a box that lies in another
 class Committee:
     """Models, the latest first, with the sheets that the latest learned and the size of their smallest object."""
 
-    detectors: tuple["Detector", ...]
+    detectors: tuple[Detector, ...]
     sheets: Mapping[str, Sheet]
     smallest: float
 
-    def joined(self, earlier: "Committee | None") -> "Committee":
+    def joined(self, earlier: Committee | None) -> Committee:
         """With the models of an earlier one, unless they learned from labels that have since been changed."""
         if not earlier or any(self.sheets.get(name) != sheet for name, sheet in earlier.sheets.items()):
             return self

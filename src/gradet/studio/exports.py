@@ -24,12 +24,12 @@ MODEL = "model.gradet"
 _TARGETS = {"coco": "export/coco.json", "yolo": "export/yolo", "labelme": "export/labelme"}
 
 
-def train_fully(dataset: Dataset) -> "Detector":
+def train_fully(dataset: Dataset) -> Detector:
     """The training of a model that is saved."""
     return gradet.train(dataset, progress=False)
 
 
-def save_model(store: Store, overwrite: bool, train: Callable[[Dataset], "Detector"]) -> dict[str, Any]:
+def save_model(store: Store, overwrite: bool, train: Callable[[Dataset], Detector]) -> dict[str, Any]:
     """Train on every confirmed picture, and write the model."""
     entries, notes = _confirmed(store)
     path = store.folder.own(MODEL)

@@ -72,7 +72,7 @@ class Proposer:
             boxes += self._matches(folder, name)
         return _distinct(boxes)
 
-    def searcher(self, folder: Folder, name: str, label: str, threshold: float) -> tuple["Detector", dict[str, Any]]:
+    def searcher(self, folder: Folder, name: str, label: str, threshold: float) -> tuple[Detector, dict[str, Any]]:
         """The detector that is responsible for a class, and the options that come nearest to the proposals."""
         if self.learned and label in self.classes:
             best = max((box.score or 0 for box in self.learned.vote(folder.pixels(name))), default=0)
@@ -108,7 +108,7 @@ def doubt(scores: ArrayLike) -> float:
 
 
 @lru_cache(64)
-def _template(folder: Folder, example: Example, scale: float) -> "Detector | None":
+def _template(folder: Folder, example: Example, scale: float) -> Detector | None:
     """None for a box that is too plain or too small, which has to wait for the first training."""
     try:
         size = folder.size(example.picture)

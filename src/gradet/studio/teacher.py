@@ -30,7 +30,7 @@ _POOL = 48  # pictures that each model looks at, to offer the most doubtful
 _CACHED = 256  # pictures' proposals
 
 
-def train_fast(dataset: Dataset) -> "Detector":
+def train_fast(dataset: Dataset) -> Detector:
     """The training behind the proposals. Its seed varies, so that the models of a committee do."""
     return gradet.train(dataset, effort="fast", seed=len(dataset.images), progress=False)
 
@@ -72,7 +72,7 @@ class Teacher:
             idle or withdrawn or changed >= _GROWTH * len(tried) or _classes(now) != _classes(tried)
         )
 
-    def learn(self, train: Callable[[Dataset], "Detector"] = train_fast) -> Committee | None:
+    def learn(self, train: Callable[[Dataset], Detector] = train_fast) -> Committee | None:
         """Train on the confirmed pictures. The result proposes once it is assigned to `learned`."""
         self._tried = sheets = self.store.confirmed()
         names, notes = _sample(sheets), list[str]()

@@ -134,7 +134,7 @@ def blur_frames(
     rate: float = RATE,
     timeout: float = TIMEOUT,
     threads: int | None = None,
-) -> Generator[BlurredFrame, None, None]:
+) -> Generator[BlurredFrame]:
     """Yield the frames of a live source with the objects covered along their tracks.
 
     The other options are those of `blur_image`.

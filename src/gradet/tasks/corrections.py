@@ -31,11 +31,11 @@ class Regions(NamedTuple):
     frames: np.ndarray = np.zeros(0, int)
 
     @classmethod
-    def of(cls, boxes: ArrayLike | None, name: str) -> "Regions":
+    def of(cls, boxes: ArrayLike | None, name: str) -> Regions:
         """From rows of edges. `name` is what an error calls them."""
         try:
             xyxy = np.array(() if boxes is None else boxes, float, ndmin=2)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             xyxy = np.array([[np.nan]])
         if xyxy.size and not (xyxy.shape[1:] == (4,) and abs(xyxy).max() < 1e9 and xyxy_to_xywh(xyxy)[:, 2:].min() > 0):
             raise GradetError(f"{name}: each box needs four numbers in pixels: left, top, right and bottom")
@@ -57,7 +57,7 @@ class Corrections:
     boxed_names: dict[str, list[tuple[Path, str]]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, labels: LabelSource | None) -> "Corrections":
+    def read(cls, labels: LabelSource | None) -> Corrections:
         """Every box counts, whatever its class, split or flags."""
         if labels is None:
             return cls()

@@ -87,7 +87,7 @@ class Blur:
         max_size: float | None = None,
         threshold: float | None = None,
         rotation: float = 180,
-    ) -> "Blur":
+    ) -> Blur:
         detectors = tuple(detector) if isinstance(detector, Iterable) else (detector,)
         if not detectors or not all(isinstance(each, Detector) for each in detectors):
             raise GradetError(f'give a detector, such as gradet.load("face"), or a list of them, not {detector!r}')
@@ -195,8 +195,8 @@ class Blur:
         return tally.counts(added)
 
     def live(
-        self, source: Live, delay: float, threads: int, tally: "Tally"
-    ) -> Generator[tuple[LiveFrame, Covers, np.ndarray], None, None]:
+        self, source: Live, delay: float, threads: int, tally: Tally
+    ) -> Generator[tuple[LiveFrame, Covers, np.ndarray]]:
         """Each frame, covered, with its covers and their tracks. Only a frame that was searched whole gets this far."""
 
         def plans(frames: Iterable[LiveFrame]) -> Iterator[_Plan]:
@@ -215,7 +215,7 @@ class Blur:
         return self.search(*views, threads=threads), Image.fromarray(views[0]).convert("L")
 
     def _tracked(
-        self, frames: Frames, added: Regions, kept: Regions, tally: "Tally", name: str, delay: float = np.inf
+        self, frames: Frames, added: Regions, kept: Regions, tally: Tally, name: str, delay: float = np.inf
     ) -> Iterator[_Plan]:
         follower = Follower()
 

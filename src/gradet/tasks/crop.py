@@ -1,5 +1,7 @@
 """Cutting detections out as pictures of their own."""
 
+from __future__ import annotations  # or `inspect.signature` fails on the types that are imported only for checking
+
 import itertools
 import math
 import re
@@ -56,7 +58,7 @@ class Cropped(NamedTuple):
 
 
 def crop_image(
-    detector: "Detector",
+    detector: Detector,
     image: ImageSource,
     *,
     margin: float = MARGIN,
@@ -66,7 +68,7 @@ def crop_image(
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
-    effort: "Effort" = "best",
+    effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
 ) -> list[Image.Image]:
@@ -89,7 +91,7 @@ def crop_image(
 
 
 def crop_files(
-    detector: "Detector",
+    detector: Detector,
     sources: StrPath | Iterable[StrPath],
     output: StrPath,
     *,
@@ -101,7 +103,7 @@ def crop_files(
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
-    effort: "Effort" = "best",
+    effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
     overwrite: bool = False,
@@ -189,7 +191,7 @@ class _Framing:
     mouth: list[int]  # only with a preset
 
     @classmethod
-    def of(cls, detector: "Detector", margin: float, size: Size, align: bool, preset: Preset | None) -> "_Framing":
+    def of(cls, detector: Detector, margin: float, size: Size, align: bool, preset: Preset | None) -> _Framing:
         if not 0 <= margin <= 10:
             raise GradetError(f"margin is a share of the box, from 0 to 10, not {margin!r}")
         if preset not in (None, *get_args(Preset)):
@@ -250,7 +252,7 @@ def _resampled(picture: Image.Image, centre: np.ndarray, size: np.ndarray, step:
 
 @dataclass(frozen=True)
 class _Job:
-    detector: "Detector"
+    detector: Detector
     options: dict[str, Any]
     staging: Staging
     format: Format

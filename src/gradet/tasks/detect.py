@@ -1,5 +1,7 @@
 """Detection on many files."""
 
+from __future__ import annotations  # or `inspect.signature` fails on the types that are imported only for checking
+
 import itertools
 import os
 import sys
@@ -59,13 +61,13 @@ class Summary:
 
 
 def detect_files(
-    detector: "Detector",
+    detector: Detector,
     sources: StrPath | Iterable[StrPath],
     *,
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
-    effort: "Effort" = "best",
+    effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -84,7 +86,7 @@ def detect_files(
     return (result for item, pages, error in outcomes for result in pages or [FileResult(item.file, error=error)])
 
 
-def _file_results(detector: "Detector", options: dict[str, Any], item: Input) -> list[FileResult]:
+def _file_results(detector: Detector, options: dict[str, Any], item: Input) -> list[FileResult]:
     return [
         FileResult(item.file, pixels.shape[1], pixels.shape[0], detector.detect(pixels, **options), page=page)
         for page, pixels in read_pages(item.source(), item.file)
@@ -92,7 +94,7 @@ def _file_results(detector: "Detector", options: dict[str, Any], item: Input) ->
 
 
 def write_detections(
-    detector: "Detector",
+    detector: Detector,
     sources: StrPath | Iterable[StrPath],
     output: StrPath | None = None,
     *,
@@ -101,7 +103,7 @@ def write_detections(
     min_size: float | None = None,
     max_size: float | None = None,
     threshold: float | None = None,
-    effort: "Effort" = "best",
+    effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
     changes_only: bool = False,
@@ -168,7 +170,7 @@ def write_detections(
 
 
 def _write_stream(
-    detector: "Detector",
+    detector: Detector,
     source: Live | str,
     path: Path | None,
     format: Format,
@@ -188,7 +190,7 @@ def _write_stream(
     item, summary, interrupts = Input(name, name, "video.mkv"), Summary(files=1), []
     target = live_target(draw, source) if draw and isinstance(source, Live) else draw
 
-    def records() -> Generator[Record, None, None]:
+    def records() -> Generator[Record]:
         with closing(detect_video(detector, source, draw=target, **options)) as results:
             for result in results:
                 record = frame_record(result, detector, options) | ({"dropped": result.dropped} if live else {})
@@ -255,7 +257,7 @@ def _hold(stack: ExitStack, folders: list[StrPath | None], settings: object, ove
 
 
 def _label_writer(
-    outputs: Outputs, format: Format, inputs: Inputs, detector: "Detector", summary: Summary, run: Run
+    outputs: Outputs, format: Format, inputs: Inputs, detector: Detector, summary: Summary, run: Run
 ) -> Callable[[Iterable[Result]], None]:
     """Check a folder of labels, and return the function that writes it."""
     from gradet.tasks.batch.label_folder import LabelWriter
@@ -272,7 +274,7 @@ def _label_writer(
 
 
 def _file_writer(
-    outputs: Outputs | None, path: Path | None, format: Format, inputs: Inputs, detector: "Detector"
+    outputs: Outputs | None, path: Path | None, format: Format, inputs: Inputs, detector: Detector
 ) -> Callable[[Iterable[Result]], None]:
     """Check a file of results, and return the function that writes it. Without `outputs` it is a stream, or stdout."""
     if outputs and path and len(inputs.faults) < len(inputs):

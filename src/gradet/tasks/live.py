@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from gradet.tasks.batch.urls import is_plain_web, is_stream_url, steps, without_
 from gradet.video.frames import Form, LiveFrame
 
 VideoSource = StrPath | bytes | int | BinaryIO | Iterable[ImageSource]
-Result = TypeVar("Result")
 
 RATE = 30.0  # frames a second of an iterable
 TIMEOUT = 30.0  # seconds
@@ -42,11 +41,11 @@ class Live:
 
     name: str
     file_name: str
-    frames: Callable[[int], Generator[LiveFrame, None, None]]
+    frames: Callable[[int], Generator[LiveFrame]]
 
-    def tracked(
+    def tracked[Result](
         self, threads: int, run: Callable[[Iterator[LiveFrame]], Iterable[Result]]
-    ) -> Generator[tuple[LiveFrame, Result], None, None]:
+    ) -> Generator[tuple[LiveFrame, Result]]:
         """Each frame with what `run` makes of it, which may come late. A failure is raised after the last of them."""
         held: deque[LiveFrame] = deque()
         failures: list[GradetError] = []
@@ -141,7 +140,7 @@ def _stem(address: str) -> str:
 def _connected(name: str, stem: str, timeout: float, kind: str, *arguments: Any) -> Live:
     """`kind` is a function of `connections`, which is imported only once the frames are wanted."""
 
-    def frames(threads: int) -> Generator[LiveFrame, None, None]:
+    def frames(threads: int) -> Generator[LiveFrame]:
         check_video_extra(name)
         from gradet.video import connections
         from gradet.video.feed import Feed
@@ -151,7 +150,7 @@ def _connected(name: str, stem: str, timeout: float, kind: str, *arguments: Any)
     return Live(name, f"{stem}.mkv", frames)
 
 
-def _piped(path: str | None, threads: int) -> Generator[LiveFrame, None, None]:
+def _piped(path: str | None, threads: int) -> Generator[LiveFrame]:
     if not path and sys.stdin.isatty():
         raise GradetError("- stands for a video on stdin, but that is a terminal; pipe one in")
     # Unbuffered, as a buffer's lock could not be had at exit while a thread waits to read.
@@ -163,7 +162,7 @@ def _is_one_picture(array: np.ndarray) -> bool:
     return array.ndim < 3 or (array.ndim == 3 and array.shape[2] <= 4)
 
 
-def _pictures(pictures: Iterable[Any], rate: float) -> Generator[LiveFrame, None, None]:
+def _pictures(pictures: Iterable[Any], rate: float) -> Generator[LiveFrame]:
     for number, picture in enumerate(pictures):
         pixels = read_image(picture, None if isinstance(picture, str | os.PathLike) else f"picture {number}")
         # The caller may fill one array again and again.

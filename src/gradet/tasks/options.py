@@ -17,7 +17,7 @@ def search_options(
     min_size: float | None,
     max_size: float | None,
     threshold: float | None,
-    effort: "Effort",
+    effort: Effort,
     rotation: float,
     threads: int | None,
 ) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def search_options(
     return {name: value for name, value in (options | others).items() if value is not None}
 
 
-def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:
+def batch_options(detector: Detector, inputs: Inputs, options: dict[str, Any]) -> dict[str, Any]:
     """Options for `Detector.detect` in a batch, which spends its cores on files and not within one."""
     if len(inputs) < 2:
         return options
@@ -36,12 +36,12 @@ def batch_options(detector: "Detector", inputs: Inputs, options: dict[str, Any])
     return options
 
 
-def warm_up(detector: "Detector", options: dict[str, Any]) -> None:
+def warm_up(detector: Detector, options: dict[str, Any]) -> None:
     """Try the options, so that a bad one fails once, and the kernels are loaded before workers or a camera start."""
     detector.detect(np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8), **options)
 
 
-def fingerprint(detector: "Detector") -> str:
+def fingerprint(detector: Detector) -> str:
     """The same for equal models, in any process."""
     pickler = pickle.Pickler(buffer := io.BytesIO(), 4)  # the default changes with Python
     pickler.fast = True  # without the memo, the bytes depend on values alone and not on which objects are shared

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 class DetectJob:
     """What a worker does with one input. `packed` records can go into a journal or across a cluster."""
 
-    detector: "Detector"
+    detector: Detector
     options: dict[str, Any]
     draw: Staging | None = None
     video: dict[str, Any] | None = None  # None where the format is labels, which are for single pictures
@@ -80,11 +80,11 @@ class DetectJob:
             yield frame_record(result, self.detector, self.options)
 
 
-def _rows(found: Detections, detector: "Detector", options: dict[str, Any]) -> list[Record]:
+def _rows(found: Detections, detector: Detector, options: dict[str, Any]) -> list[Record]:
     return describe(found, detector.keypoint_names, angles=bool(options.get("rotation")))
 
 
-def frame_record(result: FrameResult, detector: "Detector", options: dict[str, Any]) -> Record:
+def frame_record(result: FrameResult, detector: Detector, options: dict[str, Any]) -> Record:
     rows = _rows(result.detections, detector, options)
     for row, track, filled in zip(rows, result.tracks.tolist(), result.filled.tolist(), strict=True):
         row |= {"track": track, "filled": filled}

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -40,9 +40,8 @@ from gradet.video.tracking import FrameResult, track
 if TYPE_CHECKING:
     from gradet.video.reading import Video
 
-Found = TypeVar("Found")
 Size = tuple[int, int]
-Find = Callable[[np.ndarray], Found]
+type Find[Found] = Callable[[np.ndarray], Found]
 
 MAX_GAP = 0.5  # seconds
 
@@ -66,7 +65,7 @@ def detect_video(
     threads: int | None = None,
     progress: bool = False,
     name: str | None = None,
-) -> Generator[FrameResult, None, None]:
+) -> Generator[FrameResult]:
     """Yield the tracked objects of every frame, in the pixels of the frame as it is shown.
 
     The search options are those of `Detector.detect`.
@@ -183,9 +182,9 @@ def _drawn(result: FrameResult, pixels: np.ndarray) -> np.ndarray:
     return np.asarray(Detections(found.xyxy, found.scores, labels, found.keypoints, found.angles).draw(pixels))
 
 
-def search_frames(
-    video: "Video", start: Callable[[Size], tuple[Find[Found], int]], progress: bool
-) -> Generator[tuple[float, Size, Found], None, None]:
+def search_frames[Found](
+    video: Video, start: Callable[[Size], tuple[Find[Found], int]], progress: bool
+) -> Generator[tuple[float, Size, Found]]:
     """Each frame's time, size and detections, in order. Frames are searched on threads while the next are decoded.
 
     `start` takes the frames' size, and returns their search and how many it may work on at once. The search must not

@@ -51,7 +51,7 @@ class Feed:
         self._trouble = ""  # why there is no connection
         self._error: Exception | None = None
 
-    def frames(self) -> Generator[LiveFrame, None, None]:
+    def frames(self) -> Generator[LiveFrame]:
         thread = threading.Thread(target=self._run, name="gradet-feed", daemon=True)
         taken = dropped = 0
         thread.start()

@@ -31,7 +31,7 @@ class LiveFrame(NamedTuple):
     pixels: np.ndarray
     form: Form
     dropped: int = 0
-    sound: Sequence["av.AudioFrame"] = ()
+    sound: Sequence[av.AudioFrame] = ()
 
     @property
     def size(self) -> tuple[int, int]:

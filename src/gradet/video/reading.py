@@ -95,7 +95,7 @@ class Video:
         self._clocks: dict[int, _Clock] = {}
         self._to_rgb, self._lent = VideoReformatter(), deque[av.VideoFrame]()
 
-    def reopen(self) -> AbstractContextManager["Video"]:
+    def reopen(self) -> AbstractContextManager[Video]:
         """Another pass over the same video."""
         return open_video(self._source, self.name, self.threads)
 

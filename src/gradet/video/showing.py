@@ -63,7 +63,7 @@ class Display:
         while True:
             try:
                 yield self._graph.vpull()
-            except (av.BlockingIOError, av.EOFError):
+            except av.BlockingIOError, av.EOFError:
                 return
 
     def _flattened(self, frame: av.VideoFrame) -> av.VideoFrame:
@@ -86,10 +86,7 @@ def is_deep(frame: av.VideoFrame) -> bool:
 def samples(frame: av.VideoFrame) -> list[np.ndarray]:
     """A view of each plane of a planar frame of 8 or 10 bits."""
     dtype = "<u2" if is_deep(frame) else "u1"
-    return [
-        np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
-        for plane in frame.planes
-    ]
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]
 
 
 def blacks(frame: av.VideoFrame) -> list[int]:

@@ -154,7 +154,7 @@ def _can_copy(video: Video, index: int, format: str) -> bool:
                     output.mux(list(copy.packets(packet)))
         except ImageError:
             raise
-        except (av.FFmpegError, ValueError):
+        except av.FFmpegError, ValueError:
             return False
     return True
 

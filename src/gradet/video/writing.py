@@ -44,7 +44,7 @@ _FASTEST = Fraction(240)  # frames a second that the AV1 encoder can be told of;
 _BT601 = 6  # FFmpeg's number for the colour matrix
 
 
-def rewrite(video: Video, path: StrPath) -> Generator[Frame, None, None]:
+def rewrite(video: Video, path: StrPath) -> Generator[Frame]:
     """Yield each frame as planar YUV to be changed in place, and then encode it. The file appears only when whole."""
     video.check_copyable()
     with open_output(path, video.name) as output:

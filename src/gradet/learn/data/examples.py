@@ -85,7 +85,7 @@ class Examples:
         """Whether each class has just one example, and no picture shows what surrounds it."""
         return np.bincount(self.labels).max() == 1 and not (self.in_scenes & ~self.cropped).any()
 
-    def without(self, sources: np.ndarray) -> "Examples":
+    def without(self, sources: np.ndarray) -> Examples:
         """The examples and backgrounds that do not come from these pictures."""
         kept = np.flatnonzero(~np.isin(self.sources, sources))
         backgrounds = [background for background in self.backgrounds if background.source not in sources]

@@ -133,7 +133,7 @@ def _finished(file: BinaryIO, header: bytes, path: Path) -> dict[str, int]:
     for line in file:
         try:
             key, _, error = json.loads(line)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             break
         if not line.endswith(b"\n"):
             break
@@ -152,7 +152,7 @@ def _replay(file: BinaryIO, item: Input, offset: int) -> Outcome:
 
 def _watched(
     job: Job, commit: Commit | None, inputs: Iterator[Input], total: int, run: Run, urls: bool
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     with (
         start_workers(run.executor, run.workers, total, urls) as (executor, workers),
         progress_bar(total, run.progress) as advance,

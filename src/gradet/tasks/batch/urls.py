@@ -83,7 +83,7 @@ def fetch(url: str, listing: str) -> bytes:
         raise ImageError(_failure(url, "fetched", error)) from None
 
 
-def download(url: str) -> "Download":
+def download(url: str) -> Download:
     """The file at an address, to be fetched as it is read."""
     from gradet.video.web import Download, cause, request
 

@@ -85,7 +85,7 @@ def _write_counts(records: Iterable[Record], file: TextIO, classes: Sequence[str
         writer.writerow([name, *("" if error and not counts else counts[label] for label in classes), error])
 
 
-def as_entry(item: Input, record: Record) -> "Entry":
+def as_entry(item: Input, record: Record) -> Entry:
     """A record as labels, which know only upright boxes."""
     from gradet.labels.entries import Box, Entry
 

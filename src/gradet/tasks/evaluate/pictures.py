@@ -92,7 +92,7 @@ def plot_confusion(matrix: np.ndarray, names: Sequence[str], title: str, path: S
     _save(figure, path)
 
 
-def _figure(width: float, height: float, path: StrPath) -> "Figure":
+def _figure(width: float, height: float, path: StrPath) -> Figure:
     try:
         from matplotlib.figure import Figure
     except ImportError:
@@ -100,7 +100,7 @@ def _figure(width: float, height: float, path: StrPath) -> "Figure":
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
-def _save(figure: "Figure", path: StrPath) -> None:
+def _save(figure: Figure, path: StrPath) -> None:
     with atomic_write(path) as temporary:
         figure.savefig(temporary, format=Path(path).suffix[1:] or "png")
 

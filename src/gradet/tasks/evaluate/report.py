@@ -101,7 +101,9 @@ class Evaluation:
         rows += [("all", self.mean)] * (len(rows) > 1)
         table = [["class", *titles.values()], *([name, *(_cell(row[key]) for key in titles)] for name, row in rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]) for row in table
+        ]
         legend = (
             f"{len(self.pictures)} pictures. AP is at an overlap of 0.5, recall@0.1 at 0.1 false alarms a picture.\n"
             f"From recall on, the columns are at a threshold of {self.threshold:.3g}."
