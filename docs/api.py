@@ -55,7 +55,7 @@ def types_in(thing: griffe.Object) -> Iterator[str]:
         expressions = [thing.annotation or thing.value]
     for expression in expressions:
         for part in expression.iterate() if isinstance(expression, griffe.Expr) else ():
-            if isinstance(part, griffe.ExprName) and part.canonical_path.startswith("gradet."):
+            if isinstance(part, griffe.ExprName) and re.fullmatch(r"gradet\.[\w.]+", part.canonical_path):
                 yield part.canonical_path.removeprefix("gradet.")
 
 
