@@ -60,7 +60,7 @@ def main(data: Path, steps: Path, output: Path) -> None:
 
     steps.mkdir(exist_ok=True)
     model = eased(kept(0, learn_sieve), (1, 1, 1, 1))
-    for step in range(1, len(plan.budget.nets) + 1):
+    for step in (1, 2, 3):
         model = kept(step, with_next_net, model)
     model = for_use(seeded(5), model)
     trial = try_out(model, read_labels(data / VALIDATION).images)

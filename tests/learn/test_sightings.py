@@ -1,4 +1,4 @@
-"""What the learner adds for thousands of examples: sightings, roomy chips and a fourth net."""
+"""What the learner adds for thousands of examples: sightings and roomy chips."""
 
 from dataclasses import replace
 
@@ -84,7 +84,7 @@ def test_a_roomy_chip_mirrors_its_own_tile_and_shows_no_other(tmp_path, monkeypa
     assert examples.boxes[0].tolist() == [32, 32, 20, 20]
 
 
-def test_the_budget_for_very_many_examples_trains_four_nets_that_work_at_every_effort(tmp_path, monkeypatch, astronaut):
+def test_the_budget_for_very_many_examples_trains_every_net_on_sightings(tmp_path, monkeypatch, astronaut):
     few, many = budget_for(10, 1, "fast"), budget_for(50_000, 1)
     nets = tuple(net._replace(patches=6000, rounds=1) for net in many.nets)
     quick = many._replace(nets=nets, rate=few.rate, goals=few.goals, windows=2000, draws=200, mined_pixels=2e6)
@@ -94,8 +94,7 @@ def test_the_budget_for_very_many_examples_trains_four_nets_that_work_at_every_e
     monkeypatch.setattr(HardExampleSampler, "add_sightings", lambda *given: added.append(len(given[1])) or add(*given))
     detector = gradet.train(labels(tmp_path, ["left"], 6), mirror=False, rotation=0)
     picture, boxes = scene(np.random.default_rng(1), astronaut, ["left"])
-    assert len(detector.model.verifiers) == 4 > len(budget_for(50_000, 1, "fast").nets)
-    assert len(added) == 4 and min(added) >= 6
+    assert len(added) == 3 and min(added) >= 6
     for effort in ("fast", "best", "thorough"):
         found = detector.detect(picture, effort=effort, threshold=0.05)
         assert overlaps(found.xyxy[:1], xywh_to_xyxy(np.array(boxes))).item() > 0.6

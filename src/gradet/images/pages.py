@@ -30,15 +30,12 @@ def read_pages(source: StrPath | bytes, name: str) -> Iterator[tuple[int | None,
 
 
 @contextmanager
-def page_writer(path: Path) -> Iterator[Callable[[Image.Image], None]]:
-    """The function that adds a page to a new TIFF."""
-    with TiffImagePlugin.AppendingTiffWriter(str(path), new=True) as file:
+def page_writer(path: Path) -> Iterator[Callable[[Image.Image], object]]:
+    """The function that adds an RGB page to a new TIFF."""
+    import tifffile
 
-        def add(page: Image.Image) -> None:
-            page.save(file, "TIFF", compression="tiff_adobe_deflate")
-            file.newFrame()
-
-        yield add
+    with tifffile.TiffWriter(path) as file:
+        yield lambda page: file.write(np.asarray(page), photometric="rgb", compression="zlib", metadata=None)
 
 
 def seek_pages(tiff: Image.Image, name: str, masks_matter: bool = False) -> Iterator[int]:

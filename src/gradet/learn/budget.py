@@ -28,7 +28,7 @@ class NetBudget(NamedTuple):
     patches: int  # to train on
     frozen: int  # so many first layers stay as the base has them
     rounds: int  # of mining
-    passed: float = 1.0  # the share of its false alarms that it passes on, unless it is the last
+    passed: float = 1.0  # the share of its false alarms that it passes on
     wider: float = 0.0  # context that it sees beyond the base's
     slack: float = 0.0  # of overlap by which its box may fall short, since a later net can still frame the object
 
@@ -91,7 +91,6 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         return int(few * (many / few) ** plenty**1.4)
 
     scarce = int(plenty < 0.2)  # so few examples would only spoil the base's first layers
-    fourth = abundance > 0.85 and effort == "best"  # so many can teach a larger net than the base has
     several = min(classes, 4)  # classes that share the nets get more time
     length = between(1, 2.4) * (1 + math.log2(classes) / 8)
     budget = Budget(
@@ -117,14 +116,12 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
                 slack=0.15 * abundance,
             ),
             NetBudget(
-                patches=int(growing(45e3 * several**0.9, 17e6) * (1 - 0.3 * fourth)),
+                patches=int(growing(45e3 * several**0.9, 17e6) * (1 - 0.3 * abundance)),  # sightings teach faster
                 frozen=2 * scarce,
                 rounds=4 + int(abundance),
-                passed=0.3,
                 wider=0.25 * abundance,
             ),
-            NetBudget(patches=growing(37e3 * several**0.9, 13e6), frozen=0, rounds=5),
-        )[: 3 + fourth],
+        ),
         objects=12 + round(4 * abundance),
         rate=between(0.01, 0.025),
         sure=between(30, 4),

@@ -34,15 +34,6 @@ def test_gradients_match_finite_differences():
         assert change == pytest.approx((gradient * step).sum(), rel=0.05)  # rounding flips a few ReLUs
 
 
-def test_a_wider_net_starts_with_the_outputs_of_the_one_it_adopts():
-    rng = np.random.default_rng(0)
-    narrow, wide = (Net(rng, (8, 8), [Convolution(n), Convolution(n), Convolution(16, WHOLE)]) for n in (16, 32))
-    wide.adopt([(layer.weights, layer.bias) for layer in narrow.layers(16)])
-    patches = rng.integers(-ONE, ONE, (SHARD, 8 * 8 * 6), np.int16)
-    assert wide.forward(patches)[0] == pytest.approx(narrow.forward(patches)[0], abs=0.005)
-    assert wide.weights[1][:, 16:].any()
-
-
 def test_an_object_counts_as_far_as_the_corrected_box_frames_it():
     targets = np.zeros((4, 6), np.float32)
     targets[:3, 0], targets[:3, 1] = 1, 4

@@ -1,4 +1,4 @@
-"""The nets that verify in turn."""
+"""The three nets that verify in turn."""
 
 from typing import NamedTuple
 
@@ -42,17 +42,4 @@ ARCHITECTURES = (
         jitter=Jitter(shift=0.05, scale=0.09, stretch=0.05, angle=9, wild=0.2),
         refined=1,
     ),
-)
-
-# About 6.5 million, for tens of thousands of examples. The base has no such net, so it starts from the trained third.
-FOURTH = ARCHITECTURES[-1]._replace(
-    side=48,
-    layers=(
-        Convolution(32, stride=2),
-        Convolution(64, stride=2),
-        Convolution(64),
-        Convolution(96, stride=2),
-        Convolution(128, kernel=WHOLE),
-    ),
-    context=2.0,
 )

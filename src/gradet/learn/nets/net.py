@@ -84,15 +84,11 @@ class Net:
         self.fix()
 
     def adopt(self, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
-        """Start from these weights and biases. A kernel of another shape is stretched, and keeps its total.
-
-        Channels that they lack stay random, and at first count for nothing.
-        """
+        """Start from these weights and biases. A kernel of another shape is stretched, and keeps its total."""
         for index, (weights, bias) in enumerate(layers):
-            rows, columns, channels = self.geometry[index].shape
+            rows, columns, _ = self.geometry[index].shape
             down, across = _sharing(weights.shape[0], rows), _sharing(weights.shape[1], columns)
             stretched = np.einsum("yxio,yr,xc->rcio", weights, down, across, optimize=True)
-            stretched = np.pad(stretched, ((0, 0), (0, 0), (0, channels - weights.shape[2]), (0, 0)))
             self.weights[index][:, : len(bias)] = stretched.reshape(-1, len(bias))
             self.biases[index][: len(bias)] = bias
         self.fix()

@@ -12,7 +12,7 @@ from gradet.learn.base import Weights, base_weights
 from gradet.learn.budget import NetBudget
 from gradet.learn.data.mining import Finder, cost_of_all, mine, sightings
 from gradet.learn.data.poses import roundness
-from gradet.learn.nets.architectures import ARCHITECTURES, FOURTH, Architecture
+from gradet.learn.nets.architectures import ARCHITECTURES, Architecture
 from gradet.learn.plan import Plan
 from gradet.learn.size_prior import size_prior
 from gradet.learn.verifier.training import learn_verifier
@@ -22,7 +22,6 @@ TILT = 22.5
 _TRAINING_SHARE = 0.25  # of the false alarms that a net passes on while the next one is trained
 _HARD = -5.0  # log-odds above which a false alarm is worth training on
 _SECOND_LOOK = -3.5  # and above which a candidate is worth looking at again
-_FOURTH_MEMORY = 0.4  # a fourth net takes that second look, and the third's verdict is nearly as good as its own
 _SIEVE_TRUST = 0.6  # the weight of the sieve's verdict, against a net's
 _ANY_OBJECT = 0.5  # how much of the base's own verdict a class starts with
 _CONVINCING = 5  # examples of a class
@@ -32,7 +31,7 @@ _CALIBRATION = 1.5, -1.5  # training shows far more objects than scenes do, and 
 def learn_verified(plan: Plan, sieve: Model, earlier: Model | None = None) -> Model:
     """The nets start from the base, or from those of an `earlier` model of the same classes."""
     model = sieve
-    for _ in plan.budget.nets:
+    for _ in ARCHITECTURES:
         model = with_next_net(plan, model, earlier)
     return for_use(plan, model)
 
@@ -40,19 +39,13 @@ def learn_verified(plan: Plan, sieve: Model, earlier: Model | None = None) -> Mo
 def with_next_net(plan: Plan, model: Model, earlier: Model | None = None) -> Model:
     """One step of `learn_verified`, for a training that is long enough to be saved between them."""
     number = len(model.verifiers)
-    if earlier and number < len(earlier.verifiers):
-        start = _weights(earlier.verifiers[number])
-    elif number < len(ARCHITECTURES):
-        start = _any_object(base_weights(number), len(plan.examples.classes))
+    if earlier:
+        start = [(layer.weights, layer.bias) for layer in earlier.verifiers[number].layers]
     else:
-        start = _weights(model.verifiers[-1])
-    architecture, budget = (*ARCHITECTURES, FOURTH)[number], plan.budget.nets[number]
+        start = _any_object(base_weights(number), len(plan.examples.classes))
+    architecture, budget = ARCHITECTURES[number], plan.budget.nets[number]
     architecture = architecture._replace(context=architecture.context + budget.wider)
     return _add_verifier(plan, _with_angles(plan, model), architecture, start, budget)
-
-
-def _weights(verifier: Verifier) -> Weights:
-    return [(layer.weights, layer.bias) for layer in verifier.layers]
 
 
 def _with_angles(plan: Plan, model: Model) -> Model:
@@ -97,9 +90,9 @@ def _add_verifier(plan: Plan, model: Model, architecture: Architecture, start: W
     def sighted() -> tuple[np.ndarray, np.ndarray]:
         return sightings(plan.rng, plan.examples, _finder(model, -np.inf), model.lean)
 
-    number = len(model.verifiers) + 1
-    verifier = learn_verifier(plan, architecture, start, budget, false_alarms, sighted, f"Training net {number}")
-    return joined(verifier) if number == len(plan.budget.nets) else _passing(plan, joined(verifier), _TRAINING_SHARE)
+    what = f"Training net {len(model.verifiers) + 1}"
+    verifier = learn_verifier(plan, architecture, start, budget, false_alarms, sighted, what)
+    return joined(verifier) if budget.passed == 1 else _passing(plan, joined(verifier), _TRAINING_SHARE)
 
 
 def for_use(plan: Plan, model: Model) -> Model:
@@ -112,12 +105,10 @@ def for_use(plan: Plan, model: Model) -> Model:
         model = _passing(plan, model, passed.passed)
         verifier = replace(verifier, memory=budget.memory, threshold=_SECOND_LOOK, sure=budget.sure)
         model = replace(model, verifiers=(*model.verifiers, verifier))
-    if fourth := len(model.verifiers) > len(ARCHITECTURES):
-        model = replace(model, verifiers=(*model.verifiers[:-1], replace(model.verifiers[-1], memory=_FOURTH_MEMORY)))
     # A net that has seen two or three examples is as sure as one that has seen ten, and far more often wrong.
     trust = min(len(plan.examples) / len(model.classes) / _CONVINCING, 1)
     calibration = trust * _CALIBRATION[0], trust * _CALIBRATION[1]
-    return replace(model, second_look=not fourth, crowds=budget.crowded > 0, calibration=calibration)
+    return replace(model, second_look=True, crowds=budget.crowded > 0, calibration=calibration)
 
 
 def _passing(plan: Plan, model: Model, share: float) -> Model:
