@@ -43,6 +43,12 @@ def eased(model: Model, counts: tuple[int, ...]) -> Model:
     return replace(model, cells=(replace(cell, stages=tuple(stages)),))
 
 
+def hastened(model: Model) -> Model:
+    """Give up the candidates that are least worth their time on the validation scenes."""
+    *early, last = model.verifiers
+    return replace(eased(model, (0, 0, 0, -2)), verifiers=(*early, replace(last, threshold=-2.0, memory=0.3)))
+
+
 def main(data: Path, steps: Path, output: Path) -> None:
     dataset, rng, progress = read_labels([data / name for name in TRAINING]), np.random.default_rng(0), Progress(True)
     examples = gather(dataset, [], rng, progress)
@@ -62,7 +68,7 @@ def main(data: Path, steps: Path, output: Path) -> None:
     model = eased(kept(0, learn_sieve), (1, 1, 1, 1))
     for step in (1, 2, 3):
         model = kept(step, with_next_net, model)
-    model = for_use(seeded(5), model)
+    model = hastened(for_use(seeded(5), model))
     trial = try_out(model, read_labels(data / VALIDATION).images)
     model = calibrated(model, trial)
     model = replace(model, report=report(model, dataset, plan, trial, "validation pictures"))

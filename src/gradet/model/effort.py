@@ -36,7 +36,7 @@ def for_recall(model: Model) -> Model:
 
     It starts at the usual size, since smaller windows bring more false alarms than objects.
     """
-    model = stricter(model, -0.5, -0.5)
+    model = stricter(model, -1.0, -0.5)
     if not model.second_look or not model.verifiers:
         return model
     *early, last = model.verifiers
