@@ -7,7 +7,7 @@
 left so. "Spoiled" is the covered share of all pixels outside the labelled boxes, doubled in width and height.
 
 With `--peers`, "still found" sets YuNet's faces of score 0.7 in the saved copies against those in the originals, and
-"time" is that of `blur_file` over decoding, one upright YuNet search and saving. `--sweep` tries every combination of
+"time" is that of `blur_file` on one thread over decoding, one upright YuNet search and saving. `--sweep` tries every combination of
 some values of `gradet.tasks.high_recall.Caution`.
 """
 
@@ -81,7 +81,7 @@ def copies(detector: gradet.Detector, yunet: Callable, images: Sequence[Labelled
     before, left, ours, theirs = 0, 0, 0.0, 0.0
     for image in images:
         target, start = scratch / f"copy{image.path.suffix}", time.process_time()
-        gradet.blur_file(detector, image.path, target, overwrite=True)
+        gradet.blur_file(detector, image.path, target, overwrite=True, threads=1)
         middle = time.process_time()
         picture = Image.open(image.path).convert("RGB")
         before += len(faces(yunet, np.asarray(picture)))

@@ -4,6 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from gradet.learn.data.examples import MANY
+from gradet.model.effort import WELL_TAUGHT
 
 Effort = Literal["best", "fast"]
 
@@ -124,7 +125,7 @@ def budget_for(examples: int, classes: int, effort: Effort = "best") -> Budget:
         ),
         objects=12 + round(4 * abundance),
         rate=between(0.01, 0.025),
-        sure=between(30, 4),
+        sure=between(30, WELL_TAUGHT),
         prior=1 - plenty,
         memory=between(0.5, 0.2),
         swapped=between(0.3, 0.1),

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gradet.model.form import Cell, Model
 
+WELL_TAUGHT = 4.0  # the `sure` of verifiers that have learned from tens of thousands of examples
 SIMILAR = 0.05  # under this threshold, a template also searches for objects that only resemble its picture
 
 
@@ -18,6 +19,11 @@ def stricter(model: Model, octaves: float, log_odds: float) -> Model:
     return replace(model, cells=tuple(map(changed, model.cells)), verifiers=tuple(verifiers))
 
 
+def coarser(model: Model) -> Model:
+    """Search fewer levels, if there are nets to correct the size."""
+    return replace(model, levels_per_octave=min(model.levels_per_octave, 2)) if model.verifiers else model
+
+
 def for_many_angles(model: Model) -> Model:
     """A search at many angles tests several times as many windows for the same objects, so each must show more."""
     return stricter(model, 0.5, 0.3)
@@ -25,10 +31,7 @@ def for_many_angles(model: Model) -> Model:
 
 def for_speed(model: Model) -> Model:
     """The model that effort="fast" runs: larger objects only, fewer levels and doubtful windows, no second look."""
-    levels = min(model.levels_per_octave, 2) if model.verifiers else model.levels_per_octave  # nets correct the size
-    return replace(
-        stricter(model, 0.7, 0.4), min_size=1.25 * model.min_size, levels_per_octave=levels, second_look=False
-    )
+    return replace(coarser(stricter(model, 0.7, 0.4)), min_size=1.25 * model.min_size, second_look=False)
 
 
 def for_recall(model: Model) -> Model:

@@ -11,11 +11,12 @@ from gradet.boxes import areas, intersecting, overlap
 from gradet.detections import Detections
 from gradet.detector import Detector
 from gradet.engine.suppression import ONE_OBJECT
-from gradet.model.effort import stricter
+from gradet.model.effort import WELL_TAUGHT, coarser, stricter
 from gradet.video.tracking import Evidence
 
 _CERTAIN = 12.0  # times the odds of the model's threshold
 _FAINT = 4.0  # by how many times a faint sighting's odds may fall short of a doubtful one's
+_SEAM = 1.2  # a search also finds objects so many times smaller than its smallest size
 _CORE = 0.7  # of a box's sides: a detection whose core lies in another's box is a repeat of it
 
 
@@ -33,17 +34,20 @@ class Caution:
         rarity: by how many times the odds of a turned object are cut, in a picture that is itself upright.
         min_size: the smallest object, in pixels.
         sieve_slack: octaves of each stage's leniency.
+        net_slack: log-odds by which the thresholds of well-taught verifiers are lowered. Others get less, since the
+            last of them could not sort out what came through.
     """
 
-    harm: float = 32.0
-    budget: float = 0.03
+    harm: float = 26.0
+    budget: float = 0.045
     rarity: float = 24.0
     min_size: float = 14.0
-    sieve_slack: float = 0.5
+    sieve_slack: float = 1.0
+    net_slack: float = 1.0
 
 
 class HighRecallSearch:
-    """For each model, three searches: `detect`'s own, the same at every angle, and a lenient upright one.
+    """For each model, four searches: `detect`'s own, a lenient one, one for small objects, and one at every angle.
 
     The options are those of `Detector.detect`, with other defaults.
     """
@@ -57,20 +61,19 @@ class HighRecallSearch:
         rotation: float = 180,
         caution: Caution | None = None,
     ) -> None:
-        self.threshold, self.caution = threshold, (caution := caution or Caution())
+        self.threshold, self.caution = threshold, caution or Caution()
         self._options: dict[str, Any] = {"min_size": min_size, "max_size": max_size, "threshold": threshold}
         self._rotation = rotation
-        self._detectors: list[tuple[Detector, Detector]] = []
+        self._detectors = tuple(detectors)
         self._thresholds: dict[str, float] = {}
         for detector in detectors:
             detector.detect(np.zeros((32, 32), np.uint8), **self._options, rotation=rotation)  # a bad option fails now
-            self._detectors.append((detector, _lenient(detector, caution)))
             for name in detector.classes:
                 self._thresholds[name] = min(detector.threshold, self._thresholds.get(name, 1))
 
     def __call__(self, *views: np.ndarray, threads: int | None = 1) -> Detections:
         """The candidates in any of these versions of one picture, best first. `evidence` tells which to cover."""
-        parts = [part for view in views for pair in self._detectors for part in self._searches(*pair, view, threads)]
+        parts = [part for view in views for each in self._detectors for part in self._searches(each, view, threads)]
         columns = ("xyxy", "scores", "labels", "angles")
         xyxy, scores, labels, angles = (np.concatenate([getattr(part, name) for part in parts]) for name in columns)
         found = Detections(xyxy, scores, labels, angles=angles)
@@ -97,18 +100,20 @@ class HighRecallSearch:
         grades = {Evidence.CERTAIN: odds >= _CERTAIN, Evidence.SURE: odds >= 1, Evidence.DOUBTFUL: worth}
         return np.select(list(grades.values()), list(grades), Evidence.FAINT)
 
-    def _searches(self, usual: Detector, lenient: Detector, view: np.ndarray, threads: int | None) -> list[Detections]:
+    def _searches(self, usual: Detector, view: np.ndarray, threads: int | None) -> list[Detections]:
         def search(detector: Detector, **changes: Any) -> Detections:
             return detector.detect(view, threads=threads, **self._options | changes)
 
         model, least, most = usual.model, self._options["min_size"], self._options["max_size"] or np.inf
-        plain = search(usual)
-        smallest = least or min(self.caution.min_size, model.min_size, most)
-        extra = search(lenient, min_size=smallest, threshold=self.threshold or 0)
-        # Under the model's usual size there are more places to see an object wrongly than its scores allow for.
-        _discount(extra, (areas(extra.xyxy) / model.min_size**2).clip(1e-6, 1))
+        plain, (lenient, quick) = search(usual), _variants(usual, self.caution)
+        extra = [search(lenient, threshold=self.threshold or 0)]
+        if not least and (smallest := min(self.caution.min_size, most)) < model.min_size:
+            largest = max(min(model.min_size / _SEAM, most), smallest)
+            extra.append(search(quick, min_size=smallest, max_size=largest, threshold=self.threshold or 0))
+        for found in extra:  # under the usual size there are more places to see an object wrongly than scores allow for
+            _discount(found, (areas(found.xyxy) / model.min_size**2).clip(1e-6, 1))
         if not self._rotation:
-            return [plain, extra]
+            return [plain, *extra]
         smallest = least and min(max(least, model.min_size), most)
         around = partial(search, usual, min_size=smallest, rotation=self._rotation)
         # In an upright picture a turned object is rare, so it gets less time as well as lower odds.
@@ -117,13 +122,17 @@ class HighRecallSearch:
         if _seems_upright(plain, turned, model.tilt):
             _discount(turned, np.where(abs(turned.angles) > model.tilt, 1 / self.caution.rarity, 1))
         elif hasty:
-            return [plain, extra, turned, around()]
-        return [plain, extra, turned]
+            return [plain, *extra, turned, around()]
+        return [plain, *extra, turned]
 
 
 @lru_cache(8)  # compiling a model takes as long as searching a small picture
-def _lenient(detector: Detector, caution: Caution) -> Detector:
-    return Detector(stricter(detector.model, -caution.sieve_slack, 0.0))
+def _variants(detector: Detector, caution: Caution) -> tuple[Detector, Detector]:
+    """The lenient detector and the quick one. Small windows are many, and only the clearest of them get a cover."""
+    model = detector.model
+    trust = WELL_TAUGHT / max([WELL_TAUGHT, *(net.sure for net in model.verifiers)])
+    lenient = stricter(model, -caution.sieve_slack, -caution.net_slack * trust)
+    return Detector(lenient), Detector(coarser(stricter(model, 0.4, 0.3)))
 
 
 def _seems_upright(plain: Detections, turned: Detections, tilt: float) -> bool:
