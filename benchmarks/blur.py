@@ -7,8 +7,8 @@
 left so. "Spoiled" is the covered share of all pixels outside the labelled boxes, doubled in width and height.
 
 With `--peers`, "still found" sets YuNet's faces of score 0.7 in the saved copies against those in the originals, and
-"time" is that of `blur_file` on one thread over decoding, one upright YuNet search and saving. `--sweep` tries every combination of
-some values of `gradet.tasks.high_recall.Caution`.
+"time" is that of `blur_file` on one thread over decoding, one upright YuNet search and saving. `--sweep` tries
+every combination of some values of `gradet.tasks.high_recall.Caution`.
 """
 
 import argparse

@@ -8,6 +8,7 @@ thread, with decoding. With --memory, peak memory is compared on a video and one
 """
 
 import argparse
+import itertools
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -65,11 +66,17 @@ def plain(path: Path, detect: Callable[[np.ndarray], object]) -> Iterator[object
         yield from (detect(frame.to_ndarray(format="rgb24", threads=1)) for frame in container.decode(video=0))
 
 
-def timed(results: Iterable) -> tuple[list, float]:
-    """The results, and the milliseconds for each."""
-    start = time.process_time()
-    results = list(results)
-    return results, (time.process_time() - start) / len(results) * 1e3
+def in_turns(*runs: Iterator) -> tuple[list[list], list[float]]:
+    """Each run's results, and its milliseconds for each. They take turns, so that a slow minute hits them all alike."""
+    results, seconds = [[] for _ in runs], np.zeros(len(runs))
+    while True:
+        before = len(results[0])
+        for index, run in enumerate(runs):
+            start = time.process_time()
+            results[index] += itertools.islice(run, 10)
+            seconds[index] += time.process_time() - start
+        if len(results[0]) == before:
+            return results, (seconds / before * 1e3).tolist()
 
 
 def agreement(whole: list[FrameResult], swept: list[FrameResult]) -> tuple[list[bool], list[int]]:
@@ -111,14 +118,13 @@ def main() -> None:
         ]
         header("Video", "Decoding ms", "YuNet ms", "Default ms", "Changes only, ms", "Kept", "Latest, frames")
         for video in videos + options.videos:
-            (whole, whole_ms), (swept, ms) = (
-                timed(gradet.detect_video(detector, video, threads=1, delay=0, changes_only=each))
-                for each in (False, True)
+            searches = (
+                gradet.detect_video(detector, video, threads=1, delay=0, changes_only=each) for each in (False, True)
             )
-            decoding, peer = (timed(plain(video, detect))[1] for detect in (len, yunet))
+            (*_, whole, swept), times = in_turns(plain(video, len), plain(video, yunet), *searches)
             kept, late = agreement(whole, swept)
             share = f"{np.mean(kept):.2%} of {len(kept):,}" if kept else "none to keep"
-            row([video.stem, decoding, peer, whole_ms, ms, share, max(late, default=0)])
+            row([video.stem, *times, share, max(late, default=0)])
         small = np.asarray(Image.open(photos[0]).convert("RGB").resize((480, 360)))
         for count in (300, 3000) if options.memory else ():
             video = encode((np.roll(small, n, 1) for n in range(count)), (480, 360), Path(scratch, f"{count}.mp4"))
