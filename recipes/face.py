@@ -46,7 +46,7 @@ def eased(model: Model, counts: tuple[int, ...]) -> Model:
 def hastened(model: Model) -> Model:
     """Give up the candidates that are least worth their time on the validation scenes."""
     *early, last = model.verifiers
-    return replace(eased(model, (0, 0, 0, -2)), verifiers=(*early, replace(last, threshold=-2.0, memory=0.3)))
+    return replace(eased(model, (0, 0, 0, -2)), verifiers=(*early, replace(last, threshold=-1.0, memory=0.3)))
 
 
 def main(data: Path, steps: Path, output: Path) -> None:

@@ -146,7 +146,7 @@ class _Blocks:
 
     def near(self, found: np.ndarray) -> np.ndarray:
         """Whether each block has windows on any of these candidates."""
-        sizes = np.sqrt(found[:, [WIDTH]] * found[:, [HEIGHT]])
+        sizes = np.sqrt(found[:, [WIDTH]] * found[:, [HEIGHT]]).clip(self._smallest.min())  # nets can shrink a box
         pairs = (sizes * _GROWTH > self._smallest) & (sizes < self._largest * _GROWTH)
         for axis, centres, halves in zip((X, Y), self._centres, self._halves, strict=True):
             pairs &= abs(found[:, [axis]] - centres) <= halves + _REACH * sizes
