@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import clips
 import numpy as np
 import pytest
@@ -5,7 +7,8 @@ import pytest
 import gradet
 from gradet.engine import search, tiles
 from gradet.engine.scan import scan
-from gradet.tasks.sweep import _Blocks
+from gradet.tasks.sweep import Sweep, _Blocks
+from gradet.tasks.video import FrameSearch
 
 
 @pytest.mark.parametrize("rotation", [0, 70])
@@ -53,8 +56,28 @@ def test_a_fixed_camera_gives_the_same_faces_at_once_for_a_part_of_the_work(rota
         return [each.detections for each in gradet.detect_video(faces, pictures(), rotation=rotation, **options)]
 
     monkeypatch.setattr(search, "scan", counted)
-    whole, swept = found(threads=1), found(changes_only=True, threads=1)
+    whole, swept = found(changes_only=False, threads=1), found(threads=1, changes_only=True if rotation else None)
     assert lanes[1] < 0.6 * lanes[0]
     assert list(map(len, swept)) == list(map(len, whole)) and len(swept[6]) > len(swept[5]) >= 2
     assert np.vstack([each.xyxy for each in swept]) == pytest.approx(np.vstack([each.xyxy for each in whole]), abs=3)
     assert found(changes_only=True, threads=2) == swept
+
+
+def test_an_object_smaller_than_any_window_is_watched(faces):
+    engine = faces.engine("best")
+    scope = engine.scope(960, 640, None, None, 0)
+    pyramid = engine.pyramid(np.zeros((640, 960), np.uint8), scope)
+    assert _Blocks(engine, engine.tiles(pyramid, scope), pyramid).near(np.array([[500.0, 300, 14, 16]])).any()
+
+
+@pytest.mark.parametrize(
+    ("sure", "options", "swept"),
+    [(4, {}, True), (4, {"threshold": 0.8}, True), (4, {"threshold": 0.1}, False), (4, {"rotation": 90}, False),
+     (4, {"effort": "thorough"}, False), (30, {}, False)],
+)  # fmt: skip
+def test_frames_are_searched_whole_by_default_where_a_sweep_would_lose_detections(sure, options, swept, faces):
+    detector = gradet.Detector(
+        replace(faces.model, verifiers=tuple(replace(n, sure=sure) for n in faces.model.verifiers))
+    )
+    find, _ = FrameSearch(detector, options, None).start((1920, 1080), 1, ahead=False)
+    assert isinstance(find.func.__self__, Sweep) == swept

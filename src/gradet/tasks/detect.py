@@ -106,7 +106,7 @@ def write_detections(
     effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
-    changes_only: bool = False,
+    changes_only: bool | None = None,
     timeout: float = TIMEOUT,
     overwrite: bool = False,
     executor: Executor | str | None = None,

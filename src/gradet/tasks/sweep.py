@@ -16,7 +16,7 @@ from gradet.engine.pyramid import HEIGHT as ROWS
 from gradet.engine.pyramid import WIDTH as COLUMNS
 from gradet.engine.search import Engine, Scope
 from gradet.engine.suppression import ONE_OBJECT, suppress
-from gradet.model.effort import stricter
+from gradet.model.effort import WELL_TAUGHT, stricter
 
 _LEAST_PIXELS = 600_000  # in a smaller frame, planning costs much of what it saves
 _BLOCK = 12  # lanes across and down
@@ -35,6 +35,12 @@ _REACH, _GROWTH = 0.4, 1.45  # how far off, in its own sizes, and how much large
 def can_sweep(detector: Detector, size: tuple[int, int]) -> bool:
     """A sweep is led by the verifiers' near misses, which a template or a sieve alone does not have."""
     return math.prod(size) >= _LEAST_PIXELS and bool(detector.model.verifiers) and not detector.model.references
+
+
+def is_safe(detector: Detector, threshold: float | None, rotation: float) -> bool:
+    """Whether a sweep keeps 99% of the detections. It cannot foresee false alarms that flicker."""
+    sure = max((net.sure for net in detector.model.verifiers), default=math.inf)
+    return sure <= WELL_TAUGHT and (threshold is None or threshold >= detector.threshold) and not rotation
 
 
 class Sweep(Detector):

@@ -33,7 +33,7 @@ from gradet.tasks.live import (
     recorded,
 )
 from gradet.tasks.options import fingerprint, search_options, warm_up
-from gradet.tasks.sweep import Sweep, can_sweep
+from gradet.tasks.sweep import Sweep, can_sweep, is_safe
 from gradet.video.frames import LiveFrame
 from gradet.video.tracking import FrameResult, track
 
@@ -54,7 +54,7 @@ def detect_video(
     overwrite: bool = False,
     max_gap: float = MAX_GAP,
     delay: float | None = None,
-    changes_only: bool = False,
+    changes_only: bool | None = None,
     rate: float = RATE,
     timeout: float = TIMEOUT,
     min_size: float | None = None,
@@ -79,7 +79,7 @@ def detect_video(
         max_gap: for how many seconds an object may be missed and still keep its track, with its boxes filled in.
         delay: for how many seconds a result may wait for the end of a gap. By default `max_gap`, or 0 if live.
         changes_only: whether to search large frames only where they changed, and near known objects. With a fixed
-            camera that is faster, and can lose about 1% of the detections.
+            camera that is faster. By default, it is done where it loses under 1% of the detections, as with `face`.
         rate: the frames a second of an iterable of pictures.
         timeout: for how many seconds a camera or stream may send no picture.
         threads: how many threads to use. By default, one a core.
@@ -112,12 +112,15 @@ class FrameSearch:
 
     detector: Detector
     options: dict[str, Any]
-    changes_only: bool
+    changes_only: bool | None
 
     def start(self, size: Size, threads: int, ahead: bool) -> tuple[Find[Detections], int]:
         """The search of one video, and how many frames it may take at once. With `ahead`, several are to hand."""
         options: Any = self.options
-        if self.changes_only and options.get("effort") != "thorough" and can_sweep(self.detector, size):
+        wanted = self.changes_only
+        if wanted is None:
+            wanted = is_safe(self.detector, options.get("threshold"), options.get("rotation", 0))
+        if wanted and options.get("effort") != "thorough" and can_sweep(self.detector, size):
             return partial(Sweep(self.detector).detect, **options | {"threads": threads}), 1
         return partial(self.detector.detect, **options | {"threads": 1 if ahead else threads}), threads
 
