@@ -211,6 +211,7 @@ def test_an_empty_folder_an_unreadable_picture_and_a_failed_training_are_explain
 def test_blur_is_corrected_and_the_command_repeats_it(start, tmp_path, astronaut):
     (folder := tmp_path / "photos").mkdir()
     pixels = np.hstack([astronaut[:240, 120:330]] * 2)
+    pixels[185:] = 128  # the collar gets doubtful covers, which would put this picture first
     Image.fromarray(pixels).save(folder / "two.png")
     studios.scene().save(folder / "without.png")
     page = start(folder)

@@ -65,7 +65,9 @@ def test_the_rejecting_stage_is_named_with_its_exact_shortfall(faces, astronaut)
         cells = [
             replace(c, stages=(replace(c.stages[0], threshold=threshold), *c.stages[1:])) for c in faces.model.cells
         ]
-        return gradet.explain(gradet.Detector(replace(faces.model, cells=tuple(cells))), astronaut, FACE).verdict
+        # Without nets, which would pull a window from further off onto the face.
+        sieve = replace(faces.model, cells=tuple(cells), verifiers=(), keypoint_names=(), second_look=False)
+        return gradet.explain(gradet.Detector(sieve), astronaut, FACE).verdict
 
     step = verdict(1000).rejected_by
     short = step.needed - step.value

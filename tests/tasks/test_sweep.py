@@ -7,7 +7,7 @@ import pytest
 import gradet
 from gradet.engine import search, tiles
 from gradet.engine.scan import scan
-from gradet.tasks.sweep import Sweep, _Blocks
+from gradet.tasks.sweep import _Blocks, sweep
 from gradet.tasks.video import FrameSearch
 
 
@@ -79,5 +79,23 @@ def test_frames_are_searched_whole_by_default_where_a_sweep_would_lose_detection
     detector = gradet.Detector(
         replace(faces.model, verifiers=tuple(replace(n, sure=sure) for n in faces.model.verifiers))
     )
-    find, _ = FrameSearch(detector, options, None).start((1920, 1080), 1, ahead=False)
-    assert isinstance(find.func.__self__, Sweep) == swept
+    find = next(FrameSearch(detector, options, None).start((1920, 1080), 1, ahead=False))
+    assert (find.func != detector.detect) == swept
+
+
+def test_a_file_gives_the_same_on_any_threads_as_its_camera_stops_and_starts(faces, astronaut, tmp_path):
+    wall = np.tile(astronaut, (2, 3, 1))
+    clips.write(
+        tmp_path / "a.mp4", [wall[:640, left:][:, :960] for left in (0, 40, 80, 80, 80, 80, 120, 160, 160, 160)]
+    )
+    one, four = (
+        [each.detections for each in gradet.detect_video(faces, tmp_path / "a.mp4", threads=n)] for n in (1, 4)
+    )
+    assert one == four and min(map(len, one)) >= 2
+
+
+def test_a_frame_that_fails_does_not_leave_the_next_one_waiting(faces):
+    searches, frame = sweep(faces, {}, 1), np.zeros((640, 960), np.uint8)
+    with pytest.raises(gradet.ImageError):
+        next(searches)(frame[:0])
+    assert not len(next(searches)(frame))

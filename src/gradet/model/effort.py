@@ -5,6 +5,7 @@ from dataclasses import replace
 from gradet.model.form import Cell, Model
 
 WELL_TAUGHT = 4.0  # the `sure` of verifiers that have learned from tens of thousands of examples
+_WORTH_THREE_LOOKS = -2.5  # log-odds
 SIMILAR = 0.05  # under this threshold, a template also searches for objects that only resemble its picture
 
 
@@ -43,5 +44,5 @@ def for_recall(model: Model) -> Model:
     if not model.second_look or not model.verifiers:
         return model
     *early, last = model.verifiers
-    first = replace(last, memory=max(last.memory, 0.45), threshold=last.threshold + 1.5)
+    first = replace(last, memory=max(last.memory, 0.45), threshold=max(last.threshold, _WORTH_THREE_LOOKS))
     return replace(model, verifiers=(*early, first, replace(last, memory=0.6)))

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -186,7 +187,7 @@ class Blur:
         with (
             open_video(source, name, threads) as ahead,
             open_video(source, name, threads) as video,
-            closing(search_frames(ahead, lambda size: (find, threads), progress)) as frames,
+            closing(search_frames(ahead, lambda size: repeat(find), progress)) as frames,
             closing(rewrite(video, target)) as canvases,
         ):
             for plan, canvas in zip(self._tracked(frames, added, kept, tally, name), canvases, strict=True):

@@ -4,10 +4,14 @@ The parts are cut from the tiles of the whole search, so what is found in them i
 """
 
 import math
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from threading import Event
+from typing import Any
 
 import numpy as np
 
+from gradet.detections import Detections
 from gradet.detector import Detector, Effort
 from gradet.engine import tiles as tile
 from gradet.engine.candidates import HEIGHT, WIDTH, X, Y
@@ -43,16 +47,62 @@ def is_safe(detector: Detector, threshold: float | None, rotation: float) -> boo
     return sure <= WELL_TAUGHT and (threshold is None or threshold >= detector.threshold) and not rotation
 
 
-class Sweep(Detector):
-    """A detector for the frames of one video, in their order and with the same options."""
+def sweep(detector: Detector, options: dict[str, Any], threads: int) -> Iterator[Callable[[np.ndarray], Detections]]:
+    """A search for each frame of one video in turn, with the options of `Detector.detect`.
 
-    def __init__(self, detector: Detector) -> None:
-        self._engines, self._names = detector._engines, detector._names
-        self._sweeping: Engine | None = None
+    They may run at once if they start in order. One that searches only a part waits for the one before, and so it
+    takes `threads` of its own.
+    """
+    threshold = options.get("threshold", detector.threshold)
+    whole = detector.engine(options.get("effort", "best"), options.get("rotation", 0), threshold)
+    engine, turn = _SweepingEngine(whole, threshold, threads), None
+    while True:
+        turn = _Turn(engine, turn)
+        yield partial(_FrameDetector(detector, turn).search, options)
+
+
+class _Turn(Engine):
+    """One frame's engine. It is `compared` once the next frame may use the sweep, and `done` once it has `found`."""
+
+    found: np.ndarray
+
+    def __init__(self, engine: _SweepingEngine, before: _Turn | None) -> None:
+        vars(self).update(vars(engine.whole))
+        self._engine, self._before, self.compared, self.done = engine, before, Event(), Event()
+
+    def verified(
+        self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None
+    ) -> np.ndarray:
+        before, self._before = self._before, None
+        if before:
+            before.compared.wait()
+        touched = self._engine.compare(pyramid, scope, angles)
+        if touched is None or not before:
+            self.compared.set()
+            self.found = self._engine.whole.verified(pyramid, scope, threads, angles)
+        else:
+            before.done.wait()
+            self.found = self._engine.search_part(pyramid, scope, angles, touched, before.found)
+        self.end()
+        return self.found
+
+    def end(self) -> None:
+        self.compared.set()
+        self.done.set()
+
+
+class _FrameDetector(Detector):
+    def __init__(self, detector: Detector, turn: _Turn) -> None:
+        self._engines, self._names, self._turn = detector._engines, detector._names, turn
 
     def engine(self, effort: Effort, rotation: float = 0, threshold: float = 1) -> Engine:
-        self._sweeping = self._sweeping or _SweepingEngine(super().engine(effort, rotation, threshold), threshold)
-        return self._sweeping
+        return self._turn
+
+    def search(self, options: dict[str, Any], pixels: np.ndarray) -> Detections:
+        try:
+            return self.detect(pixels, **options)
+        finally:
+            self._turn.end()  # or a failure would leave the next frame waiting
 
 
 class _PartialEngine(Engine):
@@ -70,29 +120,34 @@ class _PartialEngine(Engine):
 class _SweepingEngine(_PartialEngine):
     """Noise lifts a near miss over the threshold now and then. A lenient scout sweeps for those, to be watched."""
 
-    def __init__(self, whole: Engine, threshold: float) -> None:
+    def __init__(self, whole: Engine, threshold: float, threads: int) -> None:
         super().__init__(whole)
-        self._whole, self._scout = whole, _PartialEngine(_lenient(whole))
+        self.whole, self._scout, self._threads = whole, _PartialEngine(_lenient(whole)), threads
         (slope, intercept), threshold = self.model.calibration, min(max(threshold, 1e-6), 1 - 1e-6)
         self._near_miss = (math.log(threshold / (1 - threshold)) - _NEAR_MISS - intercept) / slope
         self._size, self._frame, self._unscouted = (0, 0), 0, True
 
-    def verified(
-        self, pyramid: Pyramid, scope: Scope, threads: int = 1, angles: np.ndarray | None = None
-    ) -> np.ndarray:
+    def compare(self, pyramid: Pyramid, scope: Scope, angles: np.ndarray | None) -> np.ndarray | None:
+        """Which blocks have changed in the next frame, or None if it is to be searched whole."""
         grey, size = _octave(pyramid), (pyramid.width, pyramid.height)
         if size != self._size:
-            self._blocks = _Blocks(self, self._whole.tiles(pyramid, scope, angles), pyramid)
+            self._blocks = _Blocks(self, self.whole.tiles(pyramid, scope, angles), pyramid)
             self._watch, self._before = np.zeros(len(self._blocks.bands), int), grey
         blocks, changed, self._frame = self._blocks, abs(grey - self._before) > _CHANGE, self._frame + 1
         np.copyto(self._before, grey, where=changed)  # so that a slow change adds up
         touched, fresh, self._size = blocks.touched(changed), size != self._size, size
         if fresh or touched.mean() > _MOST:
             self._watch[:], self._unscouted = 0, True
-            self._found = self._whole.verified(pyramid, scope, threads, angles)
-            return self._found
+            return None
+        return touched
+
+    def search_part(
+        self, pyramid: Pyramid, scope: Scope, angles: np.ndarray | None, touched: np.ndarray, before: np.ndarray
+    ) -> np.ndarray:
+        """The candidates in the `touched` blocks and in those that are watched, given the last frame's."""
+        blocks, threads = self._blocks, self._threads
         self._watch = np.where(touched, 0, self._watch - 1)
-        self._note(self._found)
+        self._note(before)
         swept = ~touched & (self._unscouted | (blocks.bands * _PAUSE == self._frame % (_BANDS * _PAUSE)))
         if swept.any():
             self._scout.chosen, self._unscouted = blocks.tiles(swept), False
@@ -100,8 +155,7 @@ class _SweepingEngine(_PartialEngine):
         wanted = touched | (self._watch > 0)
         wanted[-1] = True  # a search needs a tile, and the last is the least
         self.chosen = blocks.tiles(wanted)
-        self._found = super().verified(pyramid, scope, threads, angles)
-        return self._found
+        return self.verified(pyramid, scope, threads, angles)
 
     def _note(self, found: np.ndarray) -> None:
         self._watch[self._blocks.near(suppress(found, self._near_miss, ONE_OBJECT))] = _WATCH

@@ -33,7 +33,7 @@ from gradet.tasks.live import (
     recorded,
 )
 from gradet.tasks.options import fingerprint, search_options, warm_up
-from gradet.tasks.sweep import Sweep, can_sweep, is_safe
+from gradet.tasks.sweep import can_sweep, is_safe, sweep
 from gradet.video.frames import LiveFrame
 from gradet.video.tracking import FrameResult, track
 
@@ -114,15 +114,15 @@ class FrameSearch:
     options: dict[str, Any]
     changes_only: bool | None
 
-    def start(self, size: Size, threads: int, ahead: bool) -> tuple[Find[Detections], int]:
-        """The search of one video, and how many frames it may take at once. With `ahead`, several are to hand."""
-        options: Any = self.options
-        wanted = self.changes_only
-        if wanted is None:
-            wanted = is_safe(self.detector, options.get("threshold"), options.get("rotation", 0))
-        if wanted and options.get("effort") != "thorough" and can_sweep(self.detector, size):
-            return partial(Sweep(self.detector).detect, **options | {"threads": threads}), 1
-        return partial(self.detector.detect, **options | {"threads": 1 if ahead else threads}), threads
+    def start(self, size: Size, threads: int, ahead: bool) -> Iterator[Find[Detections]]:
+        """A search for each frame of one video. With `ahead`, several frames are to hand, and are searched at once."""
+        options: Any = self.options | {"threads": 1 if ahead else threads}
+        possible = options.get("effort") != "thorough" and can_sweep(self.detector, size)
+        if possible and self.changes_only is None:
+            possible = is_safe(self.detector, options.get("threshold"), options.get("rotation", 0))
+        if possible and self.changes_only is not False:
+            return sweep(self.detector, options, threads)
+        return itertools.repeat(partial(self.detector.detect, **options))
 
 
 def track_video(
@@ -167,10 +167,10 @@ def _track_live(
     delay: float,
 ) -> Iterator[FrameResult]:
     def searched(frames: Iterable[LiveFrame]) -> Iterator[tuple[float, Size, Detections]]:
-        find = None
+        searches = None
         for frame in frames:
-            find = find or searcher.start(frame.size, threads, ahead=False)[0]
-            yield frame.time, frame.size, find(frame.pixels)
+            searches = searches or searcher.start(frame.size, threads, ahead=False)
+            yield frame.time, frame.size, next(searches)(frame.pixels)
 
     with closing(live.tracked(threads, lambda frames: track(searched(frames), max_gap, delay=delay))) as results:
         for frame, result in results:
@@ -186,21 +186,20 @@ def _drawn(result: FrameResult, pixels: np.ndarray) -> np.ndarray:
 
 
 def search_frames[Found](
-    video: Video, start: Callable[[Size], tuple[Find[Found], int]], progress: bool
+    video: Video, start: Callable[[Size], Iterator[Find[Found]]], progress: bool
 ) -> Generator[tuple[float, Size, Found]]:
     """Each frame's time, size and detections, in order. Frames are searched on threads while the next are decoded.
 
-    `start` takes the frames' size, and returns their search and how many it may work on at once. The search must not
-    keep the pixels.
+    `start` takes the frames' size, and returns a search for each of them. None may keep its pixels.
     """
     waiting = video.threads if video.threads > 1 else 0  # one thread searches a frame while that is still in its cache
     frames = ((frame.time, video.pixels(frame, lasting=waiting)) for frame in video.frames())
     first = next(frames)
-    find, workers = start((first[1].shape[1], first[1].shape[0]))
+    searches = start((first[1].shape[1], first[1].shape[0]))
 
     def searched() -> Iterator[tuple[float, Size, Callable[[], Found]]]:
         ahead: deque[tuple[float, Size, Callable[[], Found]]] = deque()
-        for time, pixels in itertools.chain([first], frames):
+        for (time, pixels), find in zip(itertools.chain([first], frames), searches, strict=False):
             result = pool.submit(find, pixels).result if waiting else partial(find, pixels)
             ahead.append((time, (pixels.shape[1], pixels.shape[0]), result))
             if len(ahead) > waiting:
@@ -208,7 +207,7 @@ def search_frames[Found](
         yield from ahead
 
     total = video.stream.frames or round(video.seconds * video.rate)
-    with ThreadPoolExecutor(workers) as pool, progress_bar(total, progress, "frames") as advance:
+    with ThreadPoolExecutor(video.threads) as pool, progress_bar(total, progress, "frames") as advance:
         for time, size, result in searched():
             yield time, size, result()
             advance()

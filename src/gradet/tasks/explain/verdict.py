@@ -84,6 +84,8 @@ class Trace:
         last = max((index for index, step in enumerate(later) if step.passed), default=-1)
         found, ahead = later[-1].passed, later[last + 1 :] if last >= 0 else steps and steps + later
         rejected_by = next((step for step in ahead if not step.passed), None)
+        if not steps and not self.scope.min_size <= _size(box) <= self.scope.max_size:
+            rejected_by = None  # whatever was pulled onto it, no window of its own size was tried
         summary = f"Found, with a score of {later[-1].value:.2f}." if found else self._reason(box, rejected_by, later)
         remedies = () if found else self._remedies(box, later[-1].value)
         return Verdict(box, found, tuple(steps + later), rejected_by, window, summary, remedies)
