@@ -18,10 +18,10 @@ def halved(image):
 @pytest.mark.parametrize(
     ("labels", "effort", "floor"),
     [
-        ("faces-train/scenes/val.json", "fast", 0.80),
-        ("faces-train/scenes/val.json", "best", 0.845),
-        ("faces-train/scenes/val.json", "thorough", 0.865),
-        ("masks/test.json", "best", 0.87),
+        ("faces-train/scenes/val.json", "fast", 0.82),
+        ("faces-train/scenes/val.json", "best", 0.88),
+        ("faces-train/scenes/val.json", "thorough", 0.88),
+        ("masks/test.json", "best", 0.88),
     ],
 )
 def test_recall_at_a_tenth_of_a_false_alarm_a_photo(data, labels, effort, floor):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import gradet
 from gradet.detections import Detections
@@ -58,3 +59,11 @@ def test_a_turned_face_beside_an_upright_one_is_covered(faces, frames):
     pixels = np.hstack([frames[0], np.rot90(frames[0], 2)])
     covers = gradet.find_covers(faces, pixels)
     assert sorted(np.rint(abs(covers.detections.angles[:2]) / 180)) == [0, 1]
+
+
+def test_a_small_copy_of_the_larger_of_two_templates_is_covered(astronaut):
+    large, small = Image.fromarray(astronaut[40:200, 150:310]), Image.fromarray(astronaut[330:386, 130:186])
+    scene = Image.new("RGB", (200, 200), "grey")
+    scene.paste(large.resize((42, 42), Image.Resampling.LANCZOS), (60, 60))
+    covers = gradet.find_covers(gradet.template({"small": small, "large": large}), scene)
+    assert covers.detections.xyxy[0] == pytest.approx([60, 60, 102, 102], abs=3) and not covers.doubtful[0]

@@ -25,12 +25,14 @@ def test_any_split_into_blocks_gives_the_candidates_of_the_whole_search(rotation
     assert len(expected) > 100 and sorted(np.vstack(parts).tolist()) == sorted(expected.tolist())
 
 
-@pytest.mark.parametrize("brightness", [0, 150])
-def test_a_faint_face_is_found_in_the_frame_in_which_it_appears(brightness, faces, astronaut):
+@pytest.mark.parametrize(("brightness", "lamp"), [(0, 0), (150, 150), (0, 255)])
+def test_a_faint_face_is_found_in_the_frame_in_which_it_appears(brightness, lamp, faces, astronaut):
     frames = np.full((4, 640, 960, 3), 140, np.uint8)
-    frames[3, 300:400, 500:585] = clips.head(astronaut)
-    found = [each.detections for each in gradet.detect_video(faces, frames // 28 + brightness)]
-    assert len(found[3]) == len(faces.detect(frames[3] // 28 + brightness)) == 1
+    frames[3, 300:350, 500:543] = clips.head(astronaut).reduce(2)
+    frames = frames // 40 + brightness
+    frames[:, :100, :100] = lamp
+    found = [each.detections for each in gradet.detect_video(faces, frames)]
+    assert len(found[3]) == len(faces.detect(frames[3])) == 1
 
 
 @pytest.mark.parametrize("rotation", [0, 45])

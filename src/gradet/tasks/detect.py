@@ -147,7 +147,8 @@ def write_detections(
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
     journal, summary = _journal_for(path, format, inputs), Summary()
     settings = ["detect", fingerprint(detector), options | {"threads": None}] if journal or draw else []
-    settings += ["changes only"] if settings and changes_only else []
+    if settings and changes_only is not None:
+        settings.append("changes only" if changes_only else "whole frames")
     with ExitStack() as stack:
         drawings, labels = _hold(stack, [draw, path if format in FOLDER_FORMATS else None], settings, overwrite)
         for item in inputs:

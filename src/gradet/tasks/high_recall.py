@@ -106,10 +106,15 @@ class HighRecallSearch:
 
         model, least, most = usual.model, self._options["min_size"], self._options["max_size"] or np.inf
         plain, (lenient, quick) = search(usual), _variants(usual, self.caution)
-        extra = [search(lenient, threshold=self.threshold or 0)]
-        if not least and (smallest := min(self.caution.min_size, most)) < model.min_size:
+        sift = partial(search, threshold=self.threshold or 0)
+        smallest = min(self.caution.min_size, model.min_size, most)
+        if least or model.references:  # each of a template's pictures has a usual size of its own
+            extra = [sift(lenient, min_size=least or smallest)]
+        else:
             largest = max(min(model.min_size / _SEAM, most), smallest)
-            extra.append(search(quick, min_size=smallest, max_size=largest, threshold=self.threshold or 0))
+            extra = [sift(lenient)]
+            if smallest < model.min_size:
+                extra.append(sift(quick, min_size=smallest, max_size=largest))
         for found in extra:  # under the usual size there are more places to see an object wrongly than scores allow for
             _discount(found, (areas(found.xyxy) / model.min_size**2).clip(1e-6, 1))
         if not self._rotation:

@@ -27,7 +27,7 @@ _BLOCK = 12  # lanes across and down
 _BANDS, _PAUSE = 10, 6  # what has not changed is swept in so many parts, which are so many frames apart
 _SIEVE_SLACK, _VERIFIER_SLACK = 0.5, 1.0  # of that sweep, in octaves of each stage's leniency and in log-odds
 _OCTAVE = 3  # in which frames are compared
-_CHANGE = 3 * LEVEL
+_CHANGE = 3 * LEVEL  # in good light
 _MOST = 0.6  # of the blocks: if more have changed, the whole search is no slower
 _CORE = 0.4  # of an object's side: a change further out does not make one appear
 _CHANGED_SHARE = 0.15  # of an object's area
@@ -133,7 +133,7 @@ class _SweepingEngine(_PartialEngine):
         if size != self._size:
             self._blocks = _Blocks(self, self.whole.tiles(pyramid, scope, angles), pyramid)
             self._watch, self._before = np.zeros(len(self._blocks.bands), int), grey
-        blocks, changed, self._frame = self._blocks, abs(grey - self._before) > _CHANGE, self._frame + 1
+        blocks, changed, self._frame = self._blocks, _changed(grey, self._before), self._frame + 1
         np.copyto(self._before, grey, where=changed)  # so that a slow change adds up
         touched, fresh, self._size = blocks.touched(changed), size != self._size, size
         if fresh or touched.mean() > _MOST:
@@ -230,6 +230,12 @@ def _joined(rows: np.ndarray, along: int, same: list[int]) -> np.ndarray:
     joined = rows[np.concatenate([[True], ~goes_on])]
     joined[:, along + 2] = rows[np.concatenate([~goes_on, [True]]), along + 2]
     return joined
+
+
+def _changed(grey: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Less counts for a change in a dark part or a hazy picture, where the detector needs less too."""
+    usual = min(_CHANGE, int(np.ptp(grey)) // 24)
+    return np.asarray(abs(grey - before) > np.minimum(before // 32 + LEVEL // 2, usual))
 
 
 def _octave(pyramid: Pyramid) -> np.ndarray:

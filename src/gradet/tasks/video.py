@@ -101,7 +101,7 @@ def detect_video(
         file, name = video_file(source, name)
         if draw:
             settings = ["detect_video", fingerprint(detector), options, max_gap]
-            settings += [delay, changes_only] if delay is not None or changes_only else []
+            settings += [delay, bool(changes_only)] if delay is not None or changes_only is not None else []
             draw = stack.enter_context(staged_video(draw, settings, overwrite, [file]))
         yield from track_video(searcher, file, name, draw, threads, progress, max_gap, delay)
 
