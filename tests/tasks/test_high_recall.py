@@ -62,7 +62,7 @@ def test_a_turned_face_beside_an_upright_one_is_covered(faces, frames):
 
 
 def test_a_small_copy_of_the_larger_of_two_templates_is_covered(astronaut):
-    large, small = Image.fromarray(astronaut[40:200, 150:310]), Image.fromarray(astronaut[330:386, 130:186])
+    large, small = Image.fromarray(astronaut[:280, 90:370]), Image.fromarray(astronaut[340:380, 140:180])
     scene = Image.new("RGB", (200, 200), "grey")
     scene.paste(large.resize((42, 42), Image.Resampling.LANCZOS), (60, 60))
     covers = gradet.find_covers(gradet.template({"small": small, "large": large}), scene)
