@@ -116,7 +116,7 @@ def main() -> None:
             for moving, name in ((False, "fixed"), (True, "moving"))
             for walls, kind in ((find_images(options.backgrounds), "few faces"), (photos, "many faces"))
         ]
-        header("Video", "Decoding ms", "YuNet ms", "Default ms", "Changes only, ms", "Kept", "Latest, frames")
+        header("Video", "Decoding ms", "YuNet ms", "Whole frames, ms", "Changes only, ms", "Kept", "Latest, frames")
         for video in videos + options.videos:
             searches = (
                 gradet.detect_video(detector, video, threads=1, delay=0, changes_only=each) for each in (False, True)
