@@ -38,7 +38,7 @@ class Caution:
             last of them could not sort out what came through.
     """
 
-    harm: float = 26.0
+    harm: float = 24.0
     budget: float = 0.045
     rarity: float = 24.0
     min_size: float = 14.0
