@@ -94,7 +94,7 @@ class Detector:
             max_size: the largest object. By default, one that fills the frame.
             threshold: the lowest score to report, from 0 to 1. By default, the model's own.
             effort: "fast" makes the default `min_size` a quarter larger, and gives up sooner on doubtful windows.
-                "thorough" follows up more of them, and looks once more at each, in about twice the time.
+                "thorough" follows up more of them, and looks once more at each, in over twice the time.
             rotation: how many degrees either way, up to 180, an object may be rotated.
             threads: how many threads a large picture may use. By default, one for each core.
         """
