@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import clips
 import numpy as np
 import pytest
@@ -8,7 +6,6 @@ import gradet
 from gradet.engine import search, tiles
 from gradet.engine.scan import scan
 from gradet.tasks.sweep import _Blocks, sweep
-from gradet.tasks.video import FrameSearch
 
 
 @pytest.mark.parametrize("rotation", [0, 70])
@@ -31,7 +28,7 @@ def test_a_faint_face_is_found_in_the_frame_in_which_it_appears(brightness, lamp
     frames[3, 300:350, 500:543] = clips.head(astronaut).reduce(2)
     frames = frames // 40 + brightness
     frames[:, :100, :100] = lamp
-    found = [each.detections for each in gradet.detect_video(faces, frames)]
+    found = [each.detections for each in gradet.detect_video(faces, frames, changes_only=True)]
     assert len(found[3]) == len(faces.detect(frames[3])) == 1
 
 
@@ -58,7 +55,7 @@ def test_a_fixed_camera_gives_the_same_faces_at_once_for_a_part_of_the_work(rota
         return [each.detections for each in gradet.detect_video(faces, pictures(), rotation=rotation, **options)]
 
     monkeypatch.setattr(search, "scan", counted)
-    whole, swept = found(changes_only=False, threads=1), found(threads=1, changes_only=True if rotation else None)
+    whole, swept = found(threads=1), found(changes_only=True, threads=1)
     assert lanes[1] < 0.6 * lanes[0]
     assert list(map(len, swept)) == list(map(len, whole)) and len(swept[6]) > len(swept[5]) >= 2
     assert np.vstack([each.xyxy for each in swept]) == pytest.approx(np.vstack([each.xyxy for each in whole]), abs=3)
@@ -72,26 +69,14 @@ def test_an_object_smaller_than_any_window_is_watched(faces):
     assert _Blocks(engine, engine.tiles(pyramid, scope), pyramid).near(np.array([[500.0, 300, 14, 16]])).any()
 
 
-@pytest.mark.parametrize(
-    ("sure", "options", "swept"),
-    [(4, {}, True), (4, {"threshold": 0.8}, True), (4, {"threshold": 0.1}, False), (4, {"rotation": 90}, False),
-     (4, {"effort": "thorough"}, False), (30, {}, False)],
-)  # fmt: skip
-def test_frames_are_searched_whole_by_default_where_a_sweep_would_lose_detections(sure, options, swept, faces):
-    detector = gradet.Detector(
-        replace(faces.model, verifiers=tuple(replace(n, sure=sure) for n in faces.model.verifiers))
-    )
-    find = next(FrameSearch(detector, options, None).start((1920, 1080), 1, ahead=False))
-    assert (find.func != detector.detect) == swept
-
-
 def test_a_file_gives_the_same_on_any_threads_as_its_camera_stops_and_starts(faces, astronaut, tmp_path):
     wall = np.tile(astronaut, (2, 3, 1))
     clips.write(
         tmp_path / "a.mp4", [wall[:640, left:][:, :960] for left in (0, 40, 80, 80, 80, 80, 120, 160, 160, 160)]
     )
     one, four = (
-        [each.detections for each in gradet.detect_video(faces, tmp_path / "a.mp4", threads=n)] for n in (1, 4)
+        [each.detections for each in gradet.detect_video(faces, tmp_path / "a.mp4", changes_only=True, threads=n)]
+        for n in (1, 4)
     )
     assert one == four and min(map(len, one)) >= 2
 

@@ -21,7 +21,7 @@ def detect(
     ] = None,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     draw: Path | None = None,
-    changes_only: Annotated[bool | None, Parameter(negative="--whole-frames")] = None,
+    changes_only: Annotated[bool, Parameter(show_default=False)] = False,
     timeout: float = 30,
     overwrite: Overwrite = False,
     search: Search = Search(),
@@ -49,7 +49,7 @@ def detect(
     draw
         A folder for copies with the detections drawn on them, or `-` for one video on stdout.
     changes_only
-        Search a video only where it changes. Default: if that loses under 1% of the detections, as with `face`.
+        Search a video only where it changes. With a fixed camera that is faster, and misses up to 2%.
     timeout
         Seconds for which a camera or stream may send no picture.
     """

@@ -106,7 +106,7 @@ def write_detections(
     effort: Effort = "best",
     rotation: float = 0,
     threads: int | None = None,
-    changes_only: bool | None = None,
+    changes_only: bool = False,
     timeout: float = TIMEOUT,
     overwrite: bool = False,
     executor: Executor | str | None = None,
@@ -147,8 +147,7 @@ def write_detections(
         inputs.protect(Path(draw, viewable_name(item.name)) for item in inputs if not item.fault)
     journal, summary = _journal_for(path, format, inputs), Summary()
     settings = ["detect", fingerprint(detector), options | {"threads": None}] if journal or draw else []
-    if settings and changes_only is not None:
-        settings.append("changes only" if changes_only else "whole frames")
+    settings += ["changes only"] if settings and changes_only else []
     with ExitStack() as stack:
         drawings, labels = _hold(stack, [draw, path if format in FOLDER_FORMATS else None], settings, overwrite)
         for item in inputs:

@@ -38,7 +38,7 @@ class DetectJob:
     video: dict[str, Any] | None = None  # None where the format is labels, which are for single pictures
     packed: bool = False
     recorded: bool = False
-    changes_only: bool | None = None
+    changes_only: bool = False
 
     def record(self, item: Input) -> Record:
         """A record for each page or frame, the input's digest, and the name under which its drawing is staged."""

@@ -20,31 +20,25 @@ from gradet.engine.pyramid import HEIGHT as ROWS
 from gradet.engine.pyramid import WIDTH as COLUMNS
 from gradet.engine.search import Engine, Scope
 from gradet.engine.suppression import ONE_OBJECT, suppress
-from gradet.model.effort import WELL_TAUGHT, stricter
+from gradet.model.effort import stricter
 
 _LEAST_PIXELS = 600_000  # in a smaller frame, planning costs much of what it saves
 _BLOCK = 12  # lanes across and down
-_BANDS, _PAUSE = 10, 12  # what has not changed is swept in so many parts, which are so many frames apart
-_SIEVE_SLACK, _VERIFIER_SLACK = 0.5, 0.5  # of that sweep, in octaves of each stage's leniency and in log-odds
+_BANDS, _PAUSE = 10, 6  # what has not changed is swept in so many parts, which are so many frames apart
+_SIEVE_SLACK, _VERIFIER_SLACK = 0.5, 1.0  # of that sweep, in octaves of each stage's leniency and in log-odds
 _OCTAVE = 3  # in which frames are compared
 _CHANGE = 3 * LEVEL  # in good light
 _MOST = 0.6  # of the blocks: if more have changed, the whole search is no slower
 _CORE = 0.4  # of an object's side: a change further out does not make one appear
 _CHANGED_SHARE = 0.15  # of an object's area
-_NEAR_MISS = 1.6  # log-odds under the threshold from which a place is watched
-_WATCH = 240  # frames for which it is then searched, unless it changes
+_NEAR_MISS = 2.0  # log-odds under the threshold from which a place is watched
+_WATCH = 120  # frames for which it is then searched, unless it changes
 _REACH, _GROWTH = 0.4, 1.45  # how far off, in its own sizes, and how much larger or smaller an object's windows are
 
 
 def can_sweep(detector: Detector, size: tuple[int, int]) -> bool:
     """A sweep is led by the verifiers' near misses, which a template or a sieve alone does not have."""
     return math.prod(size) >= _LEAST_PIXELS and bool(detector.model.verifiers) and not detector.model.references
-
-
-def is_safe(detector: Detector, threshold: float | None, rotation: float) -> bool:
-    """Whether a sweep keeps 99% of the detections. It cannot foresee false alarms that flicker."""
-    sure = max((net.sure for net in detector.model.verifiers), default=math.inf)
-    return sure <= WELL_TAUGHT and (threshold is None or threshold >= detector.threshold) and not rotation
 
 
 def sweep(detector: Detector, options: dict[str, Any], threads: int) -> Iterator[Callable[[np.ndarray], Detections]]:

@@ -33,7 +33,7 @@ from gradet.tasks.live import (
     recorded,
 )
 from gradet.tasks.options import fingerprint, search_options, warm_up
-from gradet.tasks.sweep import can_sweep, is_safe, sweep
+from gradet.tasks.sweep import can_sweep, sweep
 from gradet.video.frames import LiveFrame
 from gradet.video.tracking import FrameResult, track
 
@@ -54,7 +54,7 @@ def detect_video(
     overwrite: bool = False,
     max_gap: float = MAX_GAP,
     delay: float | None = None,
-    changes_only: bool | None = None,
+    changes_only: bool = False,
     rate: float = RATE,
     timeout: float = TIMEOUT,
     min_size: float | None = None,
@@ -79,7 +79,7 @@ def detect_video(
         max_gap: for how many seconds an object may be missed and still keep its track, with its boxes filled in.
         delay: for how many seconds a result may wait for the end of a gap. By default `max_gap`, or 0 if live.
         changes_only: whether to search large frames only where they changed, and near known objects. With a fixed
-            camera that is faster. By default, it is done where it loses under 1% of the detections, as with `face`.
+            camera that is faster, and can lose 2% of the detections, or more of the doubtful ones.
         rate: the frames a second of an iterable of pictures.
         timeout: for how many seconds a camera or stream may send no picture.
         threads: how many threads to use. By default, one a core.
@@ -101,7 +101,7 @@ def detect_video(
         file, name = video_file(source, name)
         if draw:
             settings = ["detect_video", fingerprint(detector), options, max_gap]
-            settings += [delay, bool(changes_only)] if delay is not None or changes_only is not None else []
+            settings += [delay, changes_only] if delay is not None or changes_only else []
             draw = stack.enter_context(staged_video(draw, settings, overwrite, [file]))
         yield from track_video(searcher, file, name, draw, threads, progress, max_gap, delay)
 
@@ -112,15 +112,12 @@ class FrameSearch:
 
     detector: Detector
     options: dict[str, Any]
-    changes_only: bool | None
+    changes_only: bool
 
     def start(self, size: Size, threads: int, ahead: bool) -> Iterator[Find[Detections]]:
         """A search for each frame of one video. With `ahead`, several frames are to hand, and are searched at once."""
         options: Any = self.options | {"threads": 1 if ahead else threads}
-        possible = options.get("effort") != "thorough" and can_sweep(self.detector, size)
-        if possible and self.changes_only is None:
-            possible = is_safe(self.detector, options.get("threshold"), options.get("rotation", 0))
-        if possible and self.changes_only is not False:
+        if self.changes_only and options.get("effort") != "thorough" and can_sweep(self.detector, size):
             return sweep(self.detector, options, threads)
         return itertools.repeat(partial(self.detector.detect, **options))
 
