@@ -74,10 +74,8 @@ def test_a_file_gives_the_same_on_any_threads_as_its_camera_stops_and_starts(fac
     clips.write(
         tmp_path / "a.mp4", [wall[:640, left:][:, :960] for left in (0, 40, 80, 80, 80, 80, 120, 160, 160, 160)]
     )
-    one, four = (
-        [each.detections for each in gradet.detect_video(faces, tmp_path / "a.mp4", changes_only=True, threads=n)]
-        for n in (1, 4)
-    )
+    runs = (gradet.detect_video(faces, tmp_path / "a.mp4", changes_only=True, threads=n) for n in (1, 4))
+    one, four = ([each.detections for each in run] for run in runs)
     assert one == four and min(map(len, one)) >= 2
 
 
