@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ class Inputs:
             for file in found:
                 files.setdefault(self._locate(file), file)
         self._files = list(files.values())
-        self._depth = len(os.path.commonprefix(roots))  # noqa: RUF071 (these are lists of steps)
+        self._depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*roots, strict=False))))
         self._numbers, seen = dict[str, int](), Counter[str]()  # for addresses that differ only in what is not shown
         for url in filter(is_url, self._files):
             seen[shown := without_secrets(url)] += 1
